@@ -1,0 +1,67 @@
+"""Parse the command line, run one command, and print an error once rather than once per rank."""
+
+import argparse
+import importlib
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import NoReturn
+
+from turbhpc import __version__
+from turbhpc.errors import InputError, TurbhpcError
+
+COMMANDS = {
+    "insitu": "analyse a built-in simulation or an ADIOS2 stream while it runs",
+    "posthoc": "analyse archived data",
+    "inspect": "describe an archive and the command that would analyse it",
+    "discover": "fit the equations again from a saved run",
+    "init": "write a commented study file",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
+    parser = _Parser(prog="turbhpc", description="Equations and closures from simulations.")
+    parser.add_argument("--version", action="version", version=f"turbhpc {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose)
+        if name in words[:1]:
+            module = importlib.import_module(f"turbhpc.cli.{name}")
+            module.add_arguments(command)
+            command.add_argument("--traceback", action="store_true", help="show where it failed")
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """A TurbhpcError must be raised on every rank. Any other exception aborts the job."""
+    words = sys.argv[1:] if words is None else words
+    # Ranks fill the cores already. This must be set before NumPy loads.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    from turbhpc.parallel import Ranks
+
+    ranks = Ranks()
+    try:
+        ranks = Ranks.world()
+        arguments = _parser(words).parse_args(words)
+        arguments.run(arguments, ranks)
+    except TurbhpcError as error:
+        if ranks.leads:
+            _report(error, str(error), words)
+        return error.exit_code
+    except (Exception, KeyboardInterrupt) as error:
+        _report(error, f"{type(error).__name__}: {error} (--traceback shows where)", words)
+        ranks.abort(1)
+    return 0
+
+
+def _report(error: BaseException, message: str, words: Sequence[str]) -> None:
+    if "--traceback" in words:
+        traceback.print_exception(error)
+    print(f"turbhpc: error: {message}", file=sys.stderr, flush=True)

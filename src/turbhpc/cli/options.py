@@ -1,0 +1,47 @@
+"""Options that several commands share."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from turbhpc.parallel import Ranks
+
+if TYPE_CHECKING:
+    from turbhpc.study import Study
+
+
+def add_set_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="change one setting"
+    )
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    add_set_option(parser)
+    parser.add_argument("-o", "--output", metavar="RUN", help="the run's folder (default: run)")
+    parser.add_argument(
+        "--overwrite", action="store_true", default=None, help="replace an earlier run there"
+    )
+    parser.add_argument(
+        "--only",
+        action="append",
+        choices=["discovery", "subgrid", "diagnostics"],
+        help="run only this analysis; may be repeated",
+    )
+
+
+def study_from(
+    arguments: argparse.Namespace, ranks: Ranks, options: dict[str, Any] | None = None
+) -> "Study":
+    """The study that the command line asks for, read once and checked before any work starts."""
+    from turbhpc.results.folder import check_free
+    from turbhpc.study import load_study
+
+    flags = {key: getattr(arguments, key) for key in ("output", "overwrite", "only")}
+    given = {key: value for key, value in flags.items() if value is not None}
+
+    def load() -> "Study":
+        study = load_study(arguments.study, arguments.set, given | (options or {}))
+        check_free(study.output, study.overwrite)
+        return study
+
+    return ranks.on_leader(load)

@@ -1,0 +1,38 @@
+"""The errors that reach users as one line, without a traceback."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class TurbhpcError(Exception):
+    """A failure whose message is written for the user."""
+
+    exit_code = 1
+
+
+class InputError(TurbhpcError):
+    """Bad input or settings. The message names the cause and what to change."""
+
+    exit_code = 2
+
+
+class UnsupportedError(InputError):
+    """The data lacks what one analysis needs. The other analyses still run."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest valid one."""
+    nearest = difflib.get_close_matches(word, list(choices), n=1, cutoff=0)
+    return f"; the nearest valid name is '{nearest[0]}'" if nearest else ""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{error.name} is not installed; in turbhpc's checkout run: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,1 @@
+"""Axes, blocks and frames: what every source yields and every analysis reads."""

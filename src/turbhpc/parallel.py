@@ -1,0 +1,206 @@
+"""All of turbhpc's MPI. The communicator is always passed in; None means one process."""
+
+import math
+import os
+import sys
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from turbhpc.errors import TurbhpcError, require
+from turbhpc.grid.domain import Box, box_shape
+
+T = TypeVar("T")
+
+# Set by Hydra and SLURM's PMI-2, by Open MPI, and by PMIx.
+_LAUNCHER_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK")
+_POLL_SECONDS = 0.002
+
+
+def _mpi() -> Any:
+    return require("mpi4py.MPI", "mpi")
+
+
+class Ranks:
+    """A group of ranks. Every method is collective unless it says otherwise."""
+
+    def __init__(self, comm: Any = None) -> None:
+        self.comm = comm
+        self.rank: int = 0 if comm is None else comm.rank
+        self.size: int = 1 if comm is None else comm.size
+
+    @classmethod
+    def world(cls) -> "Ranks":
+        """All the ranks of the job. Without a launcher, MPI is not even loaded."""
+        launched = any(name in os.environ for name in _LAUNCHER_VARIABLES)
+        return cls(_mpi().COMM_WORLD if launched else None)
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def private(self) -> "Ranks":
+        """The same ranks, with messages that cannot be confused with the solver's."""
+        return Ranks(self.comm.Dup() if self.size > 1 else self.comm)
+
+    def split(self, colour: int) -> "Ranks":
+        return self if self.comm is None else Ranks(self.comm.Split(colour, self.rank))
+
+    def broadcast(self, value: T) -> T:
+        return value if self.size == 1 else self.comm.bcast(value)
+
+    def allgather(self, value: T) -> list[T]:
+        return [value] if self.size == 1 else self.comm.allgather(value)
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        return self._allreduce(values, "SUM")
+
+    def max(self, values: np.ndarray) -> np.ndarray:
+        return self._allreduce(values, "MAX")
+
+    def _allreduce(self, values: np.ndarray, operation: str) -> np.ndarray:
+        result = np.array(values, dtype=float, order="C")
+        if self.size > 1:
+            self.comm.Allreduce(_mpi().IN_PLACE, result, getattr(_mpi(), operation))
+        return result
+
+    def merge_to_leader(self, value: T, merge: Callable[[T, T], T]) -> T | None:
+        """Combine the ranks' values up a binary tree. Only the leader gets the result."""
+        return value if self.size == 1 else self.comm.reduce(value, op=merge)
+
+    def on_leader(self, work: Callable[[], T]) -> T:
+        """Run `work` on the leader, and give every rank its result or its error."""
+        result: Any = None
+        with self.together():
+            if self.leads:
+                result = work()
+        return self.broadcast(result)
+
+    @contextmanager
+    def together(self, patience: float = math.inf) -> Iterator[None]:
+        """If the body raises on any rank, raise on all of them.
+
+        If the body itself communicates, the others may be stuck waiting for the rank that failed.
+        That rank then gives them `patience` seconds and aborts the job.
+        """
+        try:
+            yield
+        except Exception as error:
+            self._agree(error, patience)
+            raise
+        self._agree(None, math.inf)
+
+    def _agree(self, error: Exception | None, patience: float) -> None:
+        if self.size == 1:
+            return
+        first_failed = np.array([self.size if error is None else self.rank])
+        request = self.comm.Iallreduce(_mpi().IN_PLACE, first_failed, _mpi().MIN)
+        if error is not None and not _poll(request.Test, patience):
+            traceback.print_exception(error)
+            self.abort(1)
+        request.Wait()
+        culprit = int(first_failed[0])
+        if culprit == self.size:
+            return
+        if error is not None and not isinstance(error, TurbhpcError):
+            trace = "".join(traceback.format_exception(error))
+            error = TurbhpcError(f"{type(error).__name__} on rank {self.rank}: {error}")
+            error.add_note(trace)
+        raise self.comm.bcast(error, root=culprit)
+
+    def abort(self, exit_code: int) -> NoReturn:
+        """End the whole job from this rank alone."""
+        sys.stdout.flush()
+        sys.stderr.flush()
+        if self.size > 1:
+            self.comm.Abort(exit_code)
+        sys.exit(exit_code)
+
+    def abort_on_uncaught_exception(self) -> None:
+        """Without this, a rank that dies of an exception leaves the others waiting for ever."""
+        if self.size == 1:
+            return
+        previous = sys.excepthook
+
+        def report_and_abort(kind: type[BaseException], error: BaseException, trace: Any) -> None:
+            previous(kind, error, trace)
+            self.abort(error.exit_code if isinstance(error, TurbhpcError) else 1)
+
+        sys.excepthook = report_and_abort
+
+
+class Exchange:
+    """A plan that gives each rank any box of a distributed array, across thin and empty ranks.
+
+    `owned` and `wanted` hold one box per rank. Wanted indices wrap around `shape`.
+    """
+
+    def __init__(
+        self, ranks: Ranks, shape: Sequence[int], owned: Sequence[Box], wanted: Sequence[Box]
+    ) -> None:
+        self._ranks = ranks
+        self._shape = box_shape(wanted[ranks.rank])
+        self._sends = [_overlap(shape, owned[ranks.rank], box)[0] for box in wanted]
+        self._receives = [_overlap(shape, box, wanted[ranks.rank])[1] for box in owned]
+
+    def __call__(self, block: np.ndarray) -> np.ndarray:
+        pieces = [block[index].ravel() for index in self._sends]
+        shapes = [tuple(part.size for part in index) for index in self._receives]
+        counts = [math.prod(shape) for shape in shapes]
+        received = outgoing = np.concatenate(pieces)
+        if self._ranks.size > 1:
+            received = np.empty(sum(counts), block.dtype)
+            sizes = [piece.size for piece in pieces]
+            self._ranks.comm.Alltoallv([outgoing, sizes], [received, counts])
+        result = np.empty(self._shape, block.dtype)
+        parts = np.split(received, np.cumsum(counts)[:-1])
+        for index, shape, part in zip(self._receives, shapes, parts, strict=True):
+            result[index] = part.reshape(shape)
+        return result
+
+
+def _overlap(shape: Sequence[int], owned: Box, wanted: Box) -> tuple[Any, Any]:
+    """Indices of the cells that two boxes share: within the owned one, and the wanted one."""
+    in_owned, in_wanted = [], []
+    for size, have, want in zip(shape, owned, wanted, strict=True):
+        cells = np.arange(want.start, want.stop) % size
+        shared = np.flatnonzero((cells >= have.start) & (cells < have.stop))
+        in_owned.append(cells[shared] - have.start)
+        in_wanted.append(shared)
+    return np.ix_(*in_owned), np.ix_(*in_wanted)
+
+
+class Channel:
+    """Messages to and from one other rank, with at most `depth` of ours waiting to be read."""
+
+    def __init__(self, ranks: Ranks, peer: int, depth: int = 16) -> None:
+        self._comm, self._peer, self._depth = ranks.comm, peer, depth
+        self._unread: deque[Any] = deque()
+
+    def send(self, message: object) -> None:
+        while self._unread and (len(self._unread) >= self._depth or self._unread[0].Test()):
+            self._unread.popleft().Wait()
+        self._unread.append(self._comm.issend(message, self._peer))
+
+    def flush(self) -> None:
+        while self._unread:
+            self._unread.popleft().Wait()
+
+    def receive(self) -> Any:
+        _poll(lambda: self._comm.iprobe(self._peer), math.inf)
+        return self._comm.recv(source=self._peer)
+
+
+def _poll(ready: Callable[[], bool], patience: float) -> bool:
+    """Wait without spinning, which would take a core from the solver."""
+    deadline = time.monotonic() + patience
+    while not ready():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(_POLL_SECONDS)
+    return True

@@ -1,0 +1,75 @@
+"""The workers' side of a run. Every source feeds its frames through this."""
+
+from collections.abc import Collection
+from typing import Any
+
+from turbhpc.grid.domain import Domain
+from turbhpc.grid.frames import Frame, Stamp
+from turbhpc.parallel import Ranks
+from turbhpc.pipeline.analyses import build_analyses
+from turbhpc.pipeline.recorder import Recorder, Shares
+from turbhpc.pipeline.root_rank import RemoteRecorder, has_own_rank
+from turbhpc.results.result import Result
+from turbhpc.study import Study
+
+
+class Reduction:
+    """Reduces frames where they are and sends the results to the root.
+
+    `reduce` is local. The constructor, `deliver` and `finish` are collective. Call `reduce` inside
+    `ranks.together()`, so that a rank that fails takes the others with it.
+    """
+
+    def __init__(self, domain: Domain, study: Study, ranks: Ranks) -> None:
+        self.ranks = ranks
+        self._shares: Shares = {}
+        self._recorder: Recorder | RemoteRecorder | None = None
+        with ranks.together():
+            self.analyses, skipped = build_analyses(domain, study)
+            if ranks.leads:
+                self._recorder = (
+                    RemoteRecorder(domain, study)
+                    if has_own_rank()
+                    else Recorder(domain, study, self.analyses, skipped)
+                )
+
+    def reduce(self, frame: Frame, names: Collection[str]) -> None:
+        """Add one piece of one instant to the named analyses."""
+        for name in names:
+            self._add(self._shares, (frame.stamp, name), self.analyses[name].reduce(frame))
+
+    def deliver(self) -> None:
+        """Send what was reduced to the root. Every piece of those instants must be in."""
+        shares, self._shares = self._shares, {}
+        merged = self.ranks.merge_to_leader(shares, self._merge)
+        with self.ranks.together():
+            if self._recorder and merged:
+                self._recorder.collect(merged)
+
+    def finish(
+        self,
+        analysis_seconds: float,
+        solver_seconds: float | None = None,
+        failure: Exception | None = None,
+        extras: dict[str, Any] | None = None,
+    ) -> Result:
+        """Write the run and return its result on every rank.
+
+        After a `failure`, what was delivered is kept and the run is marked as stopped.
+        `extras` are further entries for the summary.
+        """
+        closing = {
+            "cost": {"solver_seconds": solver_seconds, "analysis_seconds": analysis_seconds},
+            "failure": failure and str(failure),
+            "extras": extras or {},
+        }
+        recorder: Any = self._recorder
+        return self.ranks.on_leader(lambda: recorder.finish(**closing))
+
+    def _add(self, shares: Shares, key: tuple[Stamp, str], share: Any) -> None:
+        shares[key] = self.analyses[key[1]].merge(shares[key], share) if key in shares else share
+
+    def _merge(self, first: Shares, second: Shares) -> Shares:
+        for key, share in second.items():
+            self._add(first, key, share)
+        return first

@@ -1,0 +1,45 @@
+"""From run.h5 to summary.json. A finished run and a later refit both come through here."""
+
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from turbhpc.errors import UnsupportedError
+from turbhpc.pipeline.analyses import analysis_class, selected_names
+from turbhpc.results.folder import FORMAT, RUN_FILE, open_run_file, write_summary
+from turbhpc.results.result import Result
+from turbhpc.study import load_study
+
+
+def summarise_run(
+    folder: Path, assignments: Sequence[str] = (), options: Mapping[str, Any] | None = None
+) -> Result:
+    """Work out every finding from the saved data, with the run's study as amended."""
+    started = time.perf_counter()
+    with open_run_file(folder) as (file, domain, saved_study, facts), threadpool_limits(1):
+        study = load_study(None, (), saved_study)
+        study = load_study(study, assignments, options)
+        summary: dict[str, Any] = {
+            "format": FORMAT,
+            **facts,
+            "relations": [],
+            "artefacts": [],
+            "verdict": {},
+            "closures": [],
+            "notes": [],
+        }
+        for name in selected_names(study):
+            if name in file:
+                try:
+                    analysis_class(name).summarise(file[name], domain, study, summary)
+                except UnsupportedError as error:
+                    summary["skipped"][name] = str(error)
+    summary["cost"] |= {
+        "fit_seconds": time.perf_counter() - started,
+        "bytes_written": (folder / RUN_FILE).stat().st_size,
+    }
+    write_summary(folder, summary)
+    return Result(folder, summary)

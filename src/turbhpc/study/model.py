@@ -1,0 +1,37 @@
+"""The top level of a study."""
+
+from typing import Literal
+
+from pydantic import NonNegativeInt
+
+from turbhpc.study.case import CaseSettings
+from turbhpc.study.data import DataSettings
+from turbhpc.study.diagnostics import DiagnosticsSettings
+from turbhpc.study.discovery import DiscoverySettings
+from turbhpc.study.section import Section, Several
+from turbhpc.study.stream import StreamSettings
+from turbhpc.study.subgrid import SubgridSettings
+
+
+class Study(Section):
+    """Every setting of a run."""
+
+    output: str | None = None
+    """The run's folder. Unset: the first free name of run, run-2, run-3 ..."""
+    overwrite: bool = False
+    """Replace an earlier run in that folder."""
+    only: Several[Literal["discovery", "subgrid", "diagnostics"]] = ()
+    """The analyses to run. Empty: all that the data supports."""
+    start: float | None = None
+    """Ignore frames before this time. Unset: a built-in case's spin-up, or else the first frame."""
+    fields: Several[str] = ()
+    """The fields to analyse. Empty: all of them."""
+    seed: NonNegativeInt = 0
+    """Places the windows and draws the samples."""
+
+    case: CaseSettings = CaseSettings()
+    data: DataSettings = DataSettings()
+    stream: StreamSettings = StreamSettings()
+    discovery: DiscoverySettings = DiscoverySettings()
+    subgrid: SubgridSettings = SubgridSettings()
+    diagnostics: DiagnosticsSettings = DiagnosticsSettings()
