@@ -1,4 +1,4 @@
-"""The command line. Each command is a module with `add_arguments(parser)` and `run(arguments, ranks)`."""
+"""The command line. Each command is a module with `add_arguments` and `run`."""
 
 from turbhpc.cli.main import main
 

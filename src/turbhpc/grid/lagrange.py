@@ -3,9 +3,8 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+Array = np.ndarray
 
 
 def lagrange_weights(nodes: Array, targets: Array | float, order: int = 0) -> Array:

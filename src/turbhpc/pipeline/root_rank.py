@@ -74,7 +74,8 @@ def _serve(channel: Channel) -> None:
         answer: Any = None
         try:
             if action == "open":
-                recorders[run] = Recorder(*argument, *build_analyses(*argument))
+                domain, study = argument
+                recorders[run] = Recorder(domain, study, *build_analyses(domain, study))
             elif action == "finish":
                 argument["failure"] = failures.pop(run, argument["failure"])
                 answer = recorders.pop(run).finish(**argument)
