@@ -10,10 +10,10 @@ Array = np.ndarray
 def lagrange_weights(nodes: Array, targets: Array | float, order: int = 0) -> Array:
     """Weights on nodes (..., n) that give their interpolant's derivative at targets (...)."""
     count = nodes.shape[-1]
-    if order >= count:
-        return np.zeros(nodes.shape)
     offsets = nodes - np.asarray(targets)[..., None]
-    scale = np.abs(offsets).max(axis=-1, keepdims=True) if count > 1 else np.ones(nodes.shape)
+    if order >= count or count == 1:
+        return np.full(offsets.shape, float(order == 0))
+    scale = np.abs(offsets).max(axis=-1, keepdims=True)
     offsets = offsets / scale
     # Taylor coefficients about the target of every basis polynomial, built factor by factor.
     taylor = np.zeros((order + 1, *offsets.shape))
