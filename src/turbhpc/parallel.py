@@ -113,6 +113,18 @@ class Ranks:
             error.add_note(trace)
         raise self.comm.bcast(error, root=culprit)
 
+    def write_pieces(self, path: os.PathLike[str], pieces: list[tuple[int, np.ndarray]]) -> None:
+        """Write each rank's contiguous arrays at their byte offsets in a file that exists."""
+        comm = _mpi().COMM_SELF if self.comm is None else self.comm
+        with self.together():
+            file = _mpi().File.Open(comm, os.fspath(path), _mpi().MODE_WRONLY)
+        try:
+            with self.together():
+                for offset, piece in pieces:
+                    file.Write_at(offset, piece)
+        finally:
+            file.Close()
+
     def abort(self, exit_code: int) -> NoReturn:
         """End the whole job from this rank alone."""
         sys.stdout.flush()

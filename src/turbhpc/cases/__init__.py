@@ -1,0 +1,1 @@
+"""The built-in simulations: Rayleigh-Benard convection and convective Couette flow."""

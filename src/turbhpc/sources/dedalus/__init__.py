@@ -1,0 +1,1 @@
+"""A running Dedalus solver as a source of frames."""
