@@ -1,0 +1,1 @@
+"""Sparse regression on bare matrices: it knows nothing of terms, fields or files."""
