@@ -5,15 +5,32 @@ dt(T) + u@grad(T) = lap(T)/sqrt(R*Pr)
            div(u) = 0
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from turbhpc.cases.mesh import choose_mesh
 from turbhpc.cases.state import SavedState
+from turbhpc.errors import InputError, suggestion
+from turbhpc.grid.axes import DEALIAS, ChebyshevAxis, FourierAxis
+from turbhpc.grid.domain import Domain, Field
 from turbhpc.parallel import Ranks
 from turbhpc.sources.dedalus import library
 from turbhpc.study.case import CaseSettings
 
-DEALIAS = 3 / 2
+_FIELD_RANKS = {"p": 0, "T": 0, "u": 1}
+
+
+def case_domain(case: CaseSettings, fields: Sequence[str] = ()) -> Domain:
+    """The case's axes and the named fields, or all of them, without building a solver."""
+    for name in fields:
+        if name not in _FIELD_RANKS:
+            raise InputError(f"fields: the case has no '{name}'{suggestion(name, _FIELD_RANKS)}")
+    sizes = zip("xy", case.grid[:-1], strict=False)
+    plane = [FourierAxis(name, size, 0, case.aspect) for name, size in sizes]
+    return Domain(
+        (*plane, ChebyshevAxis("z", case.grid[-1], 0, 1)),
+        tuple(Field(name, _FIELD_RANKS[name]) for name in fields or _FIELD_RANKS),
+    )
 
 
 def build_solver(case: CaseSettings, comm: Any = None) -> Any:
@@ -33,7 +50,7 @@ def build_solver(case: CaseSettings, comm: Any = None) -> Any:
 
 def _problem(case: CaseSettings, ranks: Ranks) -> Any:
     d3 = library.load()
-    names = ("x", "z") if len(case.grid) == 2 else ("x", "y", "z")
+    names = case_domain(case).axis_names
     coords = d3.CartesianCoordinates(*names)
     dist = d3.Distributor(coords, ranks.comm, choose_mesh(case.grid, ranks.size), dtype=float)
     plane = tuple(

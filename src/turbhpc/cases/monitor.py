@@ -12,6 +12,7 @@ from turbhpc.study.case import CaseSettings
 
 # In free-fall units, buoyancy and the walls drive speeds near 1 + wall_speed at most.
 _BLOW_UP_FACTOR = 1e3
+_MONITORED = ("nusselt", "reynolds", "kinetic_energy")
 
 
 class Reading(NamedTuple):
@@ -54,7 +55,7 @@ class Monitor:
             )
         crossing_rate = self._ranks.max(np.abs(self._crossings.evaluate()["g"]).max(initial=0))
         return Reading(
-            time=solver.sim_time,
+            time=float(solver.sim_time),
             nusselt=1 - convected / (case.diffusivity * slope),
             reynolds=math.sqrt(speed_squared) / case.viscosity,
             kinetic_energy=speed_squared / 2,
@@ -63,20 +64,41 @@ class Monitor:
 
 
 class History:
-    """Readings spread evenly over the whole run: every other one goes when there are too many."""
+    """A bounded record of the readings, and their means over time from `start` on.
 
-    def __init__(self, limit: int = 500) -> None:
-        self._limit, self._stride, self._seen = limit, 1, 0
-        self._readings: list[Reading] = []
+    `description` is plain data, kept up to date in place.
+    """
+
+    def __init__(self, start: float, limit: int = 500) -> None:
+        self._start, self._limit = start, limit
+        self._stride, self._seen = 1, 0
+        self._previous: Reading | None = None
+        self._duration = 0.0
+        self._series: dict[str, list[float]] = {name: [] for name in ("time", *_MONITORED)}
+        self._means: dict[str, float] = {}
+        self.description = {"history": self._series, "mean": self._means}
 
     def add(self, reading: Reading) -> None:
         if self._seen % self._stride == 0:
-            self._readings.append(reading)
+            self._keep(reading)
         self._seen += 1
-        if len(self._readings) > self._limit:
-            del self._readings[1::2]
-            self._stride *= 2
+        if self._previous is not None and self._previous.time >= self._start:
+            self._average(self._previous, reading)
+        self._previous = reading
 
-    def describe(self) -> dict[str, list[float]]:
-        names = ("time", "nusselt", "reynolds", "kinetic_energy")
-        return {name: [getattr(reading, name) for reading in self._readings] for name in names}
+    def _keep(self, reading: Reading) -> None:
+        """When there are too many, every other one goes, so the rest still span the run."""
+        for name, values in self._series.items():
+            values.append(getattr(reading, name))
+        if len(self._series["time"]) > self._limit:
+            self._stride *= 2
+            for values in self._series.values():
+                del values[1::2]
+
+    def _average(self, before: Reading, after: Reading) -> None:
+        interval = after.time - before.time
+        self._duration += interval
+        for name in _MONITORED:
+            middle = (getattr(before, name) + getattr(after, name)) / 2
+            mean = self._means.get(name, 0.0)
+            self._means[name] = mean + (middle - mean) * interval / self._duration

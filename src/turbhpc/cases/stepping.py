@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from turbhpc.cases.monitor import Monitor, Reading
 from turbhpc.study.case import CaseSettings
 
@@ -23,14 +25,18 @@ def readings(solver: Any, case: CaseSettings) -> Iterator[Reading]:
     """Step to `case.stop_time`, with a reading at the start, every 10 steps and at the end."""
     monitor = Monitor(solver, case)
     yield (reading := monitor.read())
+    end = case.stop_time * (1 - 1e-9)  # Rounding in the sum of the steps must not add one.
     dt = None
-    while solver.sim_time < case.stop_time:
+    while solver.sim_time < end:
         dt = next_dt(case, dt, reading.crossing_rate)
-        for _ in range(CADENCE):
-            solver.step(dt)
-            if solver.sim_time >= case.stop_time:
-                break
-        yield (reading := monitor.read())
+        # The monitor reports a blow-up once, in place of NumPy's warnings from every rank.
+        with np.errstate(over="ignore", invalid="ignore"):
+            for _ in range(CADENCE):
+                solver.step(dt)
+                if solver.sim_time >= end:
+                    break
+            reading = monitor.read()
+        yield reading
 
 
 def next_dt(case: CaseSettings, dt: float | None, crossing_rate: float) -> float:
