@@ -36,3 +36,15 @@ def brute_force(columns, target, size, required=(), ridge=0):
     bases, values, _ = np.linalg.svd(columns.T[subsets].transpose(0, 2, 1), full_matrices=False)
     explained = np.einsum("srk,sk->sr", bases, (target @ bases) * (values > 1e-13))
     return np.linalg.norm(target - explained, axis=1).min()
+
+
+def awkward(seed):
+    """A small problem that may be wide, and may have zero, repeated and dependent columns."""
+    rng = np.random.default_rng(seed)
+    columns = collinear(rng, rng.choice([5, 9, 30]), 10, spread=rng.choice([1, 0.03]))
+    if rng.random() < 0.5:
+        columns[:, 1] = 0
+        columns[:, 4] = -3 * columns[:, 7]
+        columns[:, 5] = columns[:, 0] + columns[:, 9]
+    target = columns[:, rng.choice(10, 4)] @ rng.normal(size=4)
+    return columns, target + rng.choice([0, 1e-9, 0.1, 10]) * rng.normal(size=len(target))

@@ -94,7 +94,7 @@ def _best_pair(
                 if excess[k] > 0:
                     residual = _pair_residual(factor, first + 1, np.intp(i), k)
                     if residual < bound:
-                        bound, found = residual, (residual, np.intp(i), k)
+                        bound, found = residual, (residual, int(np.intp(i)), k)
     return found
 
 

@@ -12,7 +12,7 @@ from turbhpc.regression.factors import DEPENDENT, order_by_elimination
 from turbhpc.regression.problem import Problem, Subset
 from turbhpc.regression.swaps import ROUNDING, improve
 
-__all__ = ["Search", "Subset", "best_subsets"]
+__all__ = ["Subset", "best_subsets"]
 
 _NODES_A_TURN = 500
 
@@ -66,6 +66,19 @@ def best_subsets(
     return search.subsets()
 
 
+def check_settings(
+    gap: float, ridge: float, min_gain: float = 1.0, ceiling: float = math.inf
+) -> None:
+    for name, value, valid, rule in (
+        ("gap", gap, 0 <= gap < 1, "at least 0 and below 1"),
+        ("ridge", ridge, 0 <= ridge < math.inf, "at least 0 and finite"),
+        ("min_gain", min_gain, min_gain >= 1, "at least 1"),
+        ("ceiling", ceiling, ceiling >= 0, "at least 0"),
+    ):
+        if not valid:
+            raise InputError(f"a subset search's {name} must be {rule}, not {value}")
+
+
 class Search:
     """What exact back ends share: the reduced problem, the best subsets so far, and their bounds.
 
@@ -85,11 +98,7 @@ class Search:
         min_gain: float,
     ) -> None:
         self._deadline = time.monotonic() + (math.inf if time_limit is None else time_limit)
-        if not (0 <= gap < 1 and 0 <= ridge < math.inf and min_gain >= 1 and ceiling >= 0):
-            raise InputError(
-                "a subset search needs 0 <= gap < 1, ridge >= 0, min_gain >= 1 and ceiling >= 0, "
-                f"not {gap}, {ridge}, {min_gain} and {ceiling}"
-            )
+        check_settings(gap, ridge, min_gain, ceiling)
         if max_size < len(required):
             raise InputError(
                 f"{len(required)} terms are required but at most {max_size} are allowed; "
