@@ -54,3 +54,10 @@ def test_the_bundled_licence_s_limit_is_explained():
         assert "104 candidate terms are too many" in str(error)
     else:
         pytest.skip("this machine has a full licence")
+
+
+def test_sizes_beyond_the_rank_end_and_fit_no_worse():
+    rng = np.random.default_rng(0)
+    columns = np.tile(rng.normal(size=(20, 2)), 3)
+    found = gurobi.best_subsets(columns, rng.normal(size=20), 5)
+    assert [s.residual for s in found[3:]] == pytest.approx([found[2].residual] * 3)
