@@ -1,0 +1,1 @@
+"""Stored data: files of many formats, arrays in memory, and single steps of a stream."""

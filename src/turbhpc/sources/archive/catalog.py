@@ -1,0 +1,143 @@
+"""What a file holds, in its own terms. Each format's module fills in a Catalog and no more.
+
+A format's module has one function, `open_catalog(path: Path, settings: DataSettings) -> Catalog`.
+It opens the file read-only and reads no large array. `Archive` works out what the arrays mean.
+"""
+
+import importlib
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from turbhpc.errors import InputError
+from turbhpc.grid.axes import Axis
+from turbhpc.study.data import DataSettings
+
+Slices = tuple[slice, ...]
+"""One slice per dimension, each with an explicit start and stop inside the array, and no step."""
+
+_MODULES = {
+    ".bp": "adios_file",
+    **dict.fromkeys((".h5", ".hdf5", ".hdf", ".he5"), "hdf5"),
+    **dict.fromkeys((".nc", ".nc4", ".cdf", ".netcdf"), "netcdf"),
+    ".mat": "matlab",
+    **dict.fromkeys((".npy", ".npz", ".txt"), "numpy_files"),
+    **dict.fromkeys((".bin", ".raw", ".dat"), "raw"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """One stored array. `shape` is in C order, slowest dimension first.
+
+    `read` returns a hyperslab with every dimension kept; a view or a memory map is best. `check`
+    raises InputError if any of a hyperslab was never written, without reading it. Their messages
+    give the cause alone: the caller adds the file, the field and the time.
+
+    `dims` is empty or names every dimension, with "" for an unknown one. A dimension of steps is
+    "t". The variable that has a dimension's name holds its points.
+    """
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Callable[[Slices], np.ndarray]
+    dims: tuple[str, ...] = ()
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    check: Callable[[Slices], None] = lambda region: None
+
+    @classmethod
+    def holding(cls, values: Any, dims: tuple[str, ...] = ()) -> "Variable":
+        """A variable over an array that is already in memory."""
+        array = np.asarray(values)
+        return cls(array.shape, array.dtype, array.__getitem__, dims)
+
+    def load(self) -> np.ndarray:
+        region = tuple(slice(0, size) for size in self.shape)
+        self.check(region)
+        return np.asarray(self.read(region))
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    """One file, or one step of a stream. `source` names it in messages.
+
+    Times come from a variable or an attribute called t or time, and the solver's step from one
+    called timestep. An attribute `axes`, such as "z,y,x", gives the stored order of variables with
+    no `dims`. `axes` holds, by dimension name, any axis that the format knows exactly.
+    """
+
+    source: str
+    variables: Mapping[str, Variable]
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    axes: Mapping[str, Axis] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    """What the user should know about how the file was read."""
+    run: str | None = None
+    """Shared by files known to come from one run. Otherwise the folder and the values decide."""
+    stored_component_order: bool = False
+    """Components follow the stored order of the axes, not x, y, z."""
+
+
+def open_catalogs(paths: Iterable[str | os.PathLike[str]], settings: DataSettings) -> list[Catalog]:
+    """The catalogs of the given files, and of the data files in the given folders."""
+    files = [file for path in paths for file in _files(Path(path), settings)]
+    distinct = {file.resolve(): file for file in files}
+    if not distinct:
+        raise InputError("no file was given")
+    return [_open(file, settings) for file in sorted(distinct.values(), key=natural_order)]
+
+
+def natural_order(name: object) -> list[Any]:
+    """A sort key that puts s2 before s10."""
+    parts = re.split(r"(\d+)", str(name))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def _files(path: Path, settings: DataSettings) -> list[Path]:
+    if not path.exists():
+        raise InputError(f"'{path}' does not exist")
+    if not path.is_dir() or path.suffix == ".bp":
+        return [path]
+    found = _search(path, settings)
+    if not found:
+        raise InputError(f"the folder '{path}' holds no file ending in {', '.join(_MODULES)}")
+    return found
+
+
+def _search(folder: Path, settings: DataSettings) -> list[Path]:
+    """The data files in a folder and below it. Text and raw files need a reason to count."""
+    if (folder / "run.h5").exists() and (folder / "summary.json").exists():
+        return []  # Our own output.
+    found = []
+    for entry in folder.iterdir():
+        module = _MODULES.get(entry.suffix.lower())
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir() and module != "adios_file":
+            # Dedalus keeps the pieces of NAME.h5 in the folder NAME.
+            if not entry.with_name(f"{entry.name}.h5").exists():
+                found += _search(entry, settings)
+        elif entry.suffix == ".txt":
+            found += [entry] * (entry.stem in ("t", "x", "y", "z", *settings.coords.values()))
+        elif module and (module != "raw" or settings.shape):
+            found.append(entry)
+    return found
+
+
+def _open(path: Path, settings: DataSettings) -> Catalog:
+    module = _MODULES.get(path.suffix.lower(), "raw" if settings.shape else None)
+    if module is None:
+        raise InputError(
+            f"'{path}' does not end in {', '.join(_MODULES)}; "
+            "if it is raw binary, give --shape, --dtype and --axes"
+        )
+    reader = importlib.import_module(f"turbhpc.sources.archive.{module}")
+    try:
+        return reader.open_catalog(path, settings)
+    except (OSError, EOFError, ValueError) as error:
+        raise InputError(f"cannot read '{path}', which may be truncated: {error}") from error
