@@ -33,9 +33,9 @@ class CaseSettings(Section):
     thermal_walls: Literal["fixed-temperature", "fixed-flux"] = "fixed-temperature"
     """T = 1 at the bottom and 0 at the top, or dz(T) = -1 at both."""
 
-    spin_up: NonNegativeFloat = 20.0
+    spin_up: NonNegativeFloat = 12.0
     """The analysis starts at this time."""
-    stop_time: PositiveFloat = 40.0
+    stop_time: PositiveFloat = 27.0
     """The simulation ends at this time."""
     timestepper: Literal["RK443", "RK222", "RK111", "SBDF2", "SBDF3", "SBDF4", "CNAB2"] = "RK443"
     """Dedalus's time-stepping scheme."""
