@@ -1,8 +1,11 @@
 from pathlib import Path
 
 import pytest
+from launch import mpirun
 
+from turbhpc import open_run
 from turbhpc.cases import run
+from turbhpc.cases.state import STATE_FILE
 from turbhpc.cli import main
 from turbhpc.study import Study, load_study
 from turbhpc.study.loading import built_in_names
@@ -53,3 +56,30 @@ def test_wrong_settings_fail_before_the_solver_is_built(setting, message, capsys
     assert main(["insitu", "--set", setting]) == 2
     assert message in capsys.readouterr().err
     assert not list(Path().iterdir())
+
+
+def small(*settings):
+    settings = ("grid=32,24", "rayleigh=3e4", "noise=1", "spin_up=1", "stop_time=3", *settings)
+    return ["--only=subgrid", "-o", "run", *(f"--set=case.{setting}" for setting in settings)]
+
+
+def test_a_run_with_its_own_root_can_be_continued_on_one_rank():
+    job = mpirun(2, "-m", "turbhpc.insitu", "--own-root", *small("save_state=true"))
+    assert job.stderr.count("2D Rayleigh-Benard convection") == 1
+    assert "INFO" not in job.stdout
+    first = open_run("run").summary["monitors"]
+    assert job.stdout == f"{open_run('run')}\n"
+
+    assert main(["insitu", "--overwrite", *small("start_from=run")]) == 0
+    second = open_run("run").summary["monitors"]
+    assert second["history"]["nusselt"][0] == pytest.approx(first["history"]["nusselt"][-1])
+    assert second["mean"]["nusselt"] > first["mean"]["nusselt"] > 1
+    assert not Path("run", STATE_FILE).exists()
+
+
+def test_a_blow_up_ends_the_command_and_saves_no_state(capsys):
+    unstable = small("rayleigh=1e9", "dt=2", "spin_up=500", "stop_time=1000", "save_state=true")
+    assert main(["insitu", *unstable]) == 1
+    assert "error: the simulation blew up" in capsys.readouterr().err
+    assert open_run("run").summary["status"] == "stopped"
+    assert not Path("run", STATE_FILE).exists()

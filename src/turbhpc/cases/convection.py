@@ -8,6 +8,8 @@ dt(T) + u@grad(T) = lap(T)/sqrt(R*Pr)
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from turbhpc.cases.mesh import choose_mesh
 from turbhpc.cases.state import SavedState
 from turbhpc.errors import InputError, suggestion
@@ -52,7 +54,7 @@ def _problem(case: CaseSettings, ranks: Ranks) -> Any:
     d3 = library.load()
     names = case_domain(case).axis_names
     coords = d3.CartesianCoordinates(*names)
-    dist = d3.Distributor(coords, ranks.comm, choose_mesh(case.grid, ranks.size), dtype=float)
+    dist = d3.Distributor(coords, ranks.comm, choose_mesh(case.grid, ranks.size), dtype=np.float64)
     plane = tuple(
         d3.RealFourier(coords[name], size, (0, case.aspect), dealias=DEALIAS)
         for name, size in zip(names[:-1], case.grid[:-1], strict=True)
