@@ -1,0 +1,62 @@
+"""Relations as equations for a Dedalus problem."""
+
+import ast
+import math
+from collections.abc import Collection, Mapping
+
+from turbhpc.errors import InputError
+from turbhpc.terms.expressions import syntax_tree
+from turbhpc.terms.vocabulary import Vocabulary
+
+
+def to_dedalus(terms: Mapping[str, float], vocabulary: Vocabulary | None = None) -> str:
+    """Write "the terms sum to zero" with those linear in the fields left and the rest right.
+
+    Without a vocabulary, every name but ex, ey and ez is taken for a field. Pass one if there
+    are profiles or the axes have other names.
+    """
+    known = (*vocabulary.units, *vocabulary.profile_axes) if vocabulary else ("ex", "ey", "ez")
+    left, right = [], []
+    for name, coefficient in terms.items():
+        if not math.isfinite(coefficient):
+            raise InputError(f"the coefficient of {name} is {coefficient}")
+        try:
+            tree = syntax_tree(name)
+        except InputError as error:
+            raise InputError(f"cannot use the term '{name}': {error}") from None
+        if coefficient and _degrees(tree, known) == {1}:
+            left.append(_signed(coefficient, name, tree))
+        elif coefficient:
+            right.append(_signed(-coefficient, name, tree))
+    return f"{_side(left)} = {_side(right)}"
+
+
+def _degrees(node: ast.expr, known: Collection[str]) -> set[int]:
+    """The numbers of fields in the products that `node` expands into."""
+    match node:
+        case ast.Name(name):
+            return {int(name not in known)}
+        case ast.UnaryOp(_, operand) | ast.Call(_, [operand]):
+            return _degrees(operand, known)
+        case ast.BinOp(a, ast.Add() | ast.Sub(), b):
+            return _degrees(a, known) | _degrees(b, known)
+        case ast.BinOp(base, ast.Pow(), ast.Constant(int(power))):
+            return {degree * power for degree in _degrees(base, known)}
+        case ast.BinOp(a, _, b) | ast.Call(_, [a, b]):
+            first, second = _degrees(a, known), _degrees(b, known)
+            return {m + n for m in first for n in second}
+    return {0}
+
+
+def _signed(coefficient: float, name: str, tree: ast.expr) -> str:
+    sign, size = "-" if coefficient < 0 else "+", abs(float(coefficient))
+    if name == "1":
+        return f"{sign} {size!r}"
+    is_sum = isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Add | ast.Sub)
+    operand = f"({name})" if is_sum or name.startswith("-") else name
+    return f"{sign} {operand}" if size == 1 else f"{sign} {size!r}*{operand}"
+
+
+def _side(parts: list[str]) -> str:
+    text = " ".join(parts) or "+ 0"
+    return text[2:] if text.startswith("+") else f"-{text[2:]}"
