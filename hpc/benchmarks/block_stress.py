@@ -1,0 +1,119 @@
+"""CPU time of whole block-stress fields against NumPy, and of the sampling analysis.
+
+usage: hpc/run python hpc/benchmarks/block_stress.py [fields | samples | cube]
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from turbhpc.grid.axes import ChebyshevAxis, FourierAxis
+from turbhpc.grid.domain import Domain, Field, box_slices, whole
+from turbhpc.grid.frames import Frame, Stamp
+from turbhpc.study import Study
+from turbhpc.subgrid.analysis import SubgridAnalysis
+from turbhpc.subgrid.fields import block_stress
+from turbhpc.subgrid.moments import stress_pairs
+
+
+def seconds(work, *arguments, repeats=1):
+    def once():
+        started = time.process_time()
+        work(*arguments)
+        return time.process_time() - started
+
+    return min(once() for _ in range(repeats))
+
+
+def numpy_stress(u):
+    def mean(values):
+        return values.reshape([n for size in values.shape for n in (size // 4, 4)]).mean((1, 3, 5))
+
+    means = [mean(part) for part in u]
+    return [mean(u[i] * u[j]) - means[i] * means[j] for i, j in stress_pairs(3)]
+
+
+def fields():
+    for kind in (np.float32, np.float64):
+        u = np.random.default_rng(0).random((3, 256, 256, 256), kind)
+        ours = seconds(block_stress, u, repeats=5)
+        transposed = seconds(block_stress, u.transpose(0, 3, 2, 1), repeats=5)
+        plain, read = seconds(numpy_stress, u, repeats=2), seconds(np.max, u, repeats=5)
+        print(
+            f"256^3 {u.dtype}: {ours:.3f} s, transposed {transposed:.3f} s; NumPy takes "
+            f"{plain / ours:.1f} times that, and one read 1/{ours / read:.1f} of it"
+        )
+
+
+class Held:
+    """A whole frame that is on both grids already, so that only the analysis is timed."""
+
+    def __init__(self, domain):
+        self.box, rng = whole(domain.shape), np.random.default_rng(0)
+        self._arrays = {
+            (part, fine): rng.random(domain.fine_shape if fine else domain.shape)
+            for part in domain.components
+            for fine in (False, True)
+        }
+
+    def fetch(self, component, box, fine=False):
+        return self._arrays[component, fine][box_slices(box)]
+
+
+def samples():
+    for *periodic, height in [(256, 96), (1024, 384), (64, 64, 48)]:
+        axes = [FourierAxis(name, size, 0, 4) for name, size in zip("xy", periodic, strict=False)]
+        domain = Domain((*axes, ChebyshevAxis("z", height, 0, 1)), (Field("u", 1), Field("T")))
+        frames = [Frame(Stamp(0, 0), Held(domain))]
+        frames += [Frame(Stamp(number, number), frames[0].block) for number in range(1, 30)]
+        SubgridAnalysis(domain, Study()).reduce(frames[0])
+        analysis = SubgridAnalysis(domain, Study())
+        costs = [1e3 * seconds(take, analysis, frame) for frame in frames]
+        with h5py.File("samples", "w", driver="core", backing_store=False) as file:
+            analysis.save(file)
+            scoring = seconds(
+                analysis.summarise, file, domain, Study(), {"closures": [], "notes": []}
+            )
+            print(
+                f"{domain.shape}: calls 1, 10 and 30 take {costs[0]:.0f}, {costs[9]:.1f} and "
+                f"{costs[29]:.1f} ms; scores {scoring:.2f} s; {file.attrs['cap']} samples a filter"
+            )
+
+
+def take(analysis, frame):
+    analysis.collect(frame.stamp, analysis.reduce(frame))
+
+
+def cube():
+    """The whole command on 2 ranks, on four float32 fields of 512^3 in the page cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, rng = Path(folder, "cube.h5"), np.random.default_rng(0)
+        with h5py.File(path, "w") as file:
+            for name in ("vx", "vy", "vz", "rho"):
+                dataset = file.create_dataset(name, (512,) * 3, "f4")
+                for plane in range(512):
+                    dataset[plane] = 1 + rng.random((512, 512), np.float32)
+        flags = "--only subgrid --axes z,y,x --field u=vx,vy,vz --field rho=rho --periodic x,y"
+        flags += " --extent x=0:1 --extent y=0:1 --extent z=0:1"
+        command = ["mpiexec", "-n", "2", sys.executable, "-m", "turbhpc.posthoc", path]
+        started = time.perf_counter()
+        job = subprocess.Popen([*command, *flags.split(), "-o", Path(folder, "run")])
+        _, status, usage = os.wait4(job.pid, 0)
+        print(
+            f"exit {os.waitstatus_to_exitcode(status)}: {time.perf_counter() - started:.1f} s, "
+            f"CPU {usage.ru_utime + usage.ru_stime:.1f} s, largest rank {usage.ru_maxrss >> 10} MiB"
+        )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (fields, samples, cube)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("part", nargs="?", choices=parts, default="fields")
+    parts[parser.parse_args().part]()

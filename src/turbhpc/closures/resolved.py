@@ -1,0 +1,68 @@
+"""What a coarse solver could compute from a sample's stencil. Samples run along axis 0."""
+
+import numpy as np
+
+from turbhpc.grid.lagrange import Array, lagrange_weights
+from turbhpc.subgrid.moments import stress_pairs
+from turbhpc.subgrid.samples import Samples
+
+
+def neighbours(samples: Samples, field: str | None) -> Array:
+    """(samples, components, 3, 3[, 3]): the velocity or a scalar, less its central value."""
+    values = samples["velocity"] if field is None else samples[f"stencil:{field}"][:, None]
+    middle, dimension = values.shape[-1] // 2, values.ndim - 2
+    near, centre = slice(middle - 1, middle + 2), slice(middle, middle + 1)
+    return values[..., *[near] * dimension] - values[..., *[centre] * dimension]
+
+
+def difference_weights(samples: Samples) -> Array:
+    """[sample, axis, p, q]: the weight of neighbour q in the derivative at neighbour p."""
+    middle = samples["offsets"].shape[-1] // 2
+    offsets = samples["offsets"][..., middle - 1 : middle + 2]
+    return lagrange_weights(offsets[..., None, :], offsets, 1)
+
+
+def central_gradient(samples: Samples, field: str | None = None) -> Array:
+    """[sample, component, axis], by three-point differences between coarse cells."""
+    values = neighbours(samples, field)
+    dimension = values.ndim - 2
+    middle = samples["offsets"].shape[-1] // 2
+    below, above = (samples["offsets"][:, None, :, middle + side] for side in (-1, 1))
+    ends = np.stack(
+        [
+            values[..., *(slice(0, 3, 2) if other == axis else 1 for other in range(dimension))]
+            for axis in range(dimension)
+        ],
+        axis=2,
+    )
+    return (ends[..., 1] * below / above - ends[..., 0] * above / below) / (below - above)
+
+
+def stencil_gradient(samples: Samples, field: str | None = None) -> Array:
+    """[sample, cell, component, axis] in all 3^d cells, from the parabolas through them."""
+    values, weights = neighbours(samples, field), difference_weights(samples)
+    slopes = []
+    for axis in range(values.ndim - 2):
+        lines = np.moveaxis(values, 2 + axis, 1)
+        slope = weights[:, axis] @ lines.reshape(len(lines), 3, -1)
+        slopes.append(np.moveaxis(slope.reshape(lines.shape), 1, 2 + axis))
+    return np.stack(slopes, axis=-1).reshape(*values.shape[:2], -1, len(slopes)).swapaxes(1, 2)
+
+
+def strain(gradient: Array) -> tuple[Array, Array]:
+    """The deviator of the strain rate S, and |S| = sqrt(2 S:S)."""
+    rate = (gradient + gradient.swapaxes(-1, -2)) / 2
+    identity = np.eye(gradient.shape[-1])
+    mean = np.einsum("...ii", rate)[..., None, None] / len(identity)
+    return rate - mean * identity, np.sqrt(2 * np.einsum("...ij,...ij", rate, rate))
+
+
+def mean_width(samples: Samples) -> Array:
+    """The side of a cube with the cell's volume."""
+    return samples["width"].prod(axis=1) ** (1 / samples["width"].shape[1])
+
+
+def packed(tensor: Array) -> Array:
+    """The independent components of symmetric tensors, in the order of the samples' stress."""
+    rows, columns = zip(*stress_pairs(tensor.shape[-1]), strict=True)
+    return tensor[..., rows, columns]
