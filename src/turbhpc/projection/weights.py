@@ -119,6 +119,8 @@ def span_weights(
     stencil = STENCIL if axis.periodic else min(STENCIL, axis.size)
     index = np.arange(-axis.size, 2 * axis.size + 1) if axis.periodic else np.arange(axis.size)
     edges = axis.position(index)
+    if not axis.periodic:  # The end cells reach out to any window that starts beyond them.
+        edges[[0, -1]] = -np.inf, np.inf
     # Every pair of a window and a cell that overlap gets a Gauss rule that is exact on it.
     left = np.maximum(edges[:-1], lower[:, None])
     right = np.minimum(edges[1:], upper[:, None])

@@ -1,0 +1,1 @@
+"""From weak-form integrals to equations, constraints and wall conditions."""

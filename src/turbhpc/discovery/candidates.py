@@ -1,0 +1,136 @@
+"""A library of one rank laid on a run's rows, and which of its terms are still in play."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from turbhpc.discovery.library import scalar_components, tests_of
+from turbhpc.discovery.rows import Rows
+from turbhpc.discovery.system import System
+from turbhpc.grid.domain import Component
+from turbhpc.terms import LibrarySpan, Polynomial, Term, Vocabulary, corollaries, shift
+from turbhpc.terms.span import null_space
+
+PLAIN, CURL = 0, 1
+
+
+def scalar_means(rows: Rows, vocabulary: Vocabulary) -> dict[Component, float]:
+    return {c: float(rows.plain(c).values.mean()) for c in scalar_components(vocabulary)}
+
+
+class Candidates:
+    """Columns are numbered as `terms`. Vectors have rows of two kinds, PLAIN and CURL.
+
+    The search runs on scalars less their means: about a large mean, 1, T and T**2 are so alike that
+    they would pass for a law. Results are refitted on `raw`, in the user's variables.
+    """
+
+    def __init__(self, rows: Rows, terms: Sequence[Term], vocabulary: Vocabulary) -> None:
+        self.rows, self.vocabulary = rows, vocabulary
+        self.has_curl = terms[0].rank == 1
+        offsets = {c: -mean for c, mean in scalar_means(rows, vocabulary).items()}
+        centred = {term: [shift(p, offsets) for p in term.components] for term in terms}
+        self.terms = [term for term in terms if self._stored(centred[term])]
+        self._centred = [centred[term] for term in self.terms]
+        self.centred = self._system(self._centred)
+        self.allowed = list(range(len(self.terms)))
+
+    def _stored(self, components: Sequence[Polynomial]) -> bool:
+        curls = {False, self.has_curl}
+        tests = (test for curl in curls for test in tests_of(components, self.vocabulary, curl))
+        return all(map(self.rows.holds, tests))
+
+    def _system(self, forms: Sequence[Sequence[Polynomial]]) -> System:
+        tests, kinds = [], []
+        for kind in (PLAIN, CURL) if self.has_curl else (PLAIN,):
+            by_term = [tests_of(form, self.vocabulary, kind == CURL) for form in forms]
+            for test in zip(*by_term, strict=True):
+                tests.append(test)
+                kinds.append(kind)
+        return System.build(self.rows, tests, kinds)
+
+    @cached_property
+    def raw(self) -> System:
+        return self._system([term.components for term in self.terms])
+
+    @cached_property
+    def plain(self) -> System:
+        return self.centred.of_kind(PLAIN) if self.has_curl else self.centred
+
+    @cached_property
+    def curl(self) -> System:
+        return self.centred.of_kind(CURL)
+
+    def parts(self, column: int) -> np.ndarray:
+        """A column's plain rows if none of its integrals cancelled."""
+        return self.rows.parts(tests_of(self._centred[column], self.vocabulary)).T.ravel()
+
+    def gradients(self, columns: Sequence[int]) -> tuple[list[int], list[int]]:
+        """The columns whose curls are independent, and those that are part of some gradient."""
+        curls = [tests_of(self.terms[c].components, self.vocabulary, curl=True) for c in columns]
+        vanishing = null_space(
+            {(i, integral): value for i, test in enumerate(curl) for integral, value in test.items()}
+            for curl in curls
+        )
+        dependent = {max(weights) for weights in vanishing}
+        involved = {index for weights in vanishing for index, value in weights.items() if value}
+        independent = [column for index, column in enumerate(columns) if index not in dependent]
+        return independent, [columns[index] for index in sorted(involved)]
+
+    def in_raw_variables(self, columns: Sequence[int]) -> list[int]:
+        """The columns, followed by the lower terms that taking out the means has added to them."""
+        span = LibrarySpan(self.terms)
+        expansions = (span.express(self._centred[column]) for column in columns)
+        lower = [int(i) for e in expansions if e is not None for i in np.flatnonzero(e)]
+        return list(dict.fromkeys([*columns, *lower]))
+
+    def implied_by(self, relation: Mapping[Term, float]) -> np.ndarray:
+        """Combinations (k, column) that vanish because the relation holds."""
+        return corollaries(relation, self.terms, self.vocabulary)
+
+    def drop_corollaries(self, relation: Mapping[Term, float]) -> None:
+        """Take out of play one term for each corollary, the one that the others can replace."""
+        sizes = np.linalg.norm(self.plain.values, axis=0) + np.linalg.norm(self.plain.round_off, axis=0)
+        timed = np.array([time_order(term) > 0 for term in self.terms])
+        implied = self.implied_by(relation)
+        for index, row in enumerate(implied):
+            members = [column for column in self.allowed if row[column]]
+            if len(members) < np.count_nonzero(row) or not members:
+                continue
+            shares = np.abs(row[members]) * sizes[members]
+            major = np.array(members)[shares >= 0.05 * shares.max()]
+            dropped = [max(major, key=lambda column: self.terms[column].complexity * 10**4 + column)]
+            if timed[members].any() and not timed[members].all():
+                # On a nearly steady flow the other terms would nearly balance without the rate.
+                dropped = [max(np.array(members)[timed[members]]), members[int(np.argmax(shares))]]
+            self.allowed = [column for column in self.allowed if column not in dropped]
+            later = implied[index + 1 :]
+            change = np.outer(later[:, dropped[0]] / row[dropped[0]], row)
+            later -= change
+            later[np.abs(later) <= 1e-10 * np.abs(change)] = 0
+
+
+def time_order(term: Term) -> int:
+    monomials = (monomial for polynomial in term.components for monomial in polynomial)
+    return max(sum(factor.time for factor in monomial) for monomial in monomials)
+
+
+def fields_of(term: Term) -> set[str]:
+    return {f.component.field for p in term.components for monomial in p for f in monomial}
+
+
+def is_linear(term: Term) -> bool:
+    return all(len(monomial) == 1 for polynomial in term.components for monomial in polynomial)
+
+
+def is_rate(term: Term) -> bool:
+    """Whether the term is a time derivative of one whole field, such as dt(T) or dt(dt(u))."""
+    factors = [f for polynomial in term.components for monomial in polynomial for f in monomial]
+    return (
+        is_linear(term)
+        and all(f.time and not any(f.space) for f in factors)
+        and len(factors) == len(term.components)
+        and all(len(f.component.indices) == term.rank for f in factors)
+        and term.complexity == 1 + factors[0].time
+    )

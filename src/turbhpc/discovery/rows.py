@@ -1,0 +1,138 @@
+"""The weak-form integrals in run.h5, and the columns of any term that they add up to."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+
+from turbhpc.errors import UnsupportedError
+from turbhpc.grid.domain import Component, Domain, Factor
+from turbhpc.grid.lagrange import Array
+from turbhpc.terms import Integral
+
+Combination = dict[Integral, float]
+
+ROUND_OFF = 1e-15
+
+_PER_ROW = ("window", "start", "stop", "duration", "step")
+_PER_WINDOW = ("first", "width", "power")
+
+
+class Columns(NamedTuple):
+    """Arrays (row, column): the integrals, a sample of their noise, and their round-off."""
+
+    values: Array
+    noise: Array
+    round_off: Array
+
+
+def save_rows(
+    group: h5py.Group,
+    integrals: Sequence[Integral],
+    rows: dict[str, Array],
+    windows: dict[str, Array],
+) -> None:
+    if not rows:
+        return
+    group["integrals"] = json.dumps(integrals, separators=(",", ":"))
+    group["values"] = rows["values"]
+    # Noise needs few digits, but its range in physical units may exceed that of float32.
+    scale = np.maximum(np.abs(rows["noise"]).max(axis=0), np.finfo(float).tiny)
+    group["noise"], group["noise_scale"] = (rows["noise"] / scale).astype(np.float32), scale
+    for key in _PER_ROW:
+        group[key] = rows[key]
+    for key in _PER_WINDOW:
+        group[key] = windows[key]
+
+
+class Rows:
+    """One row for each window in space and time. `first` and `width` are (row, axis)."""
+
+    def __init__(self, group: h5py.Group, domain: Domain) -> None:
+        if "values" not in group:
+            raise UnsupportedError("no frame was analysed, so there is no window")
+        self.domain = domain
+        self.group = group
+        self._index = {
+            _integral(*entry): index
+            for index, entry in enumerate(json.loads(group["integrals"][()]))
+        }
+        ones = np.ones((len(group["values"]), 1))
+        self._values = np.hstack([group["values"][()], ones])
+        self._noise = np.hstack([group["noise"][()] * group["noise_scale"][()], 0 * ones])
+        window, self.start, self.stop, self.duration, self.step = (group[k][()] for k in _PER_ROW)
+        self.first, self.width, self.power = (group[key][()][window] for key in _PER_WINDOW)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    @property
+    def spans_time(self) -> bool:
+        """False if the rows are instants, from which no time derivative follows."""
+        return bool(self.duration.any())
+
+    def holds(self, combination: Combination) -> bool:
+        stored = all(i in self._index for i, value in combination.items() if i.product and value)
+        timed = any(i.time or any(f.time for f in i.product) for i in combination)
+        return stored and (self.spans_time or not timed)
+
+    def columns(self, combinations: Sequence[Combination]) -> Columns:
+        used, matrix = self._recipe(combinations)
+        return Columns(
+            self._values[:, used] @ matrix,
+            self._noise[:, used] @ matrix,
+            ROUND_OFF * self._scales[:, used] @ abs(matrix),
+        )
+
+    def parts(self, combinations: Sequence[Combination]) -> Array:
+        """What the columns would be if none of their integrals cancelled."""
+        used, matrix = self._recipe(combinations)
+        return abs(self._values[:, used]) @ abs(matrix)
+
+    def plain(self, component: Component) -> Columns:
+        """The mean of a component over each window."""
+        none = (0,) * self.domain.dimension
+        return self.columns([{Integral((Factor(component, none),), none, 0): 1.0}])
+
+    def _recipe(self, combinations: Sequence[Combination]) -> tuple[Array, Array]:
+        """The integrals in use, of which the last may be the constant 1, and their amounts."""
+        matrix = np.zeros((self._values.shape[1], len(combinations)))
+        for column, combination in enumerate(combinations):
+            for integral, value in combination.items():
+                if integral.product and value:
+                    matrix[self._index[integral], column] += value
+                elif not integral.time and not any(integral.space):
+                    matrix[-1, column] += value
+        used = np.flatnonzero(matrix.any(axis=1))
+        return used, matrix[used]
+
+    @cached_property
+    def _scales(self) -> Array:
+        """Each integral's size if its fields varied across the window: what round-off scales with."""
+        sizes: dict[str, float] = {}
+        none = (0,) * self.domain.dimension
+        for integral, index in self._index.items():
+            if len(integral.product) == 1 and (integral.space, integral.time) == (none, 0):
+                name = integral.product[0].component.field
+                sizes[name] = max(sizes.get(name, 0.0), np.abs(self._values[:, index]).max())
+        lengths = [self._lengths(along) for along in range(self.domain.dimension)]
+        lengths.append(np.where(self.duration > 0, self.stop - self.start, 1.0))
+        orders = np.zeros((self._values.shape[1], len(lengths)))
+        amplitudes = np.ones(len(orders))
+        for (product, space, time), index in self._index.items():
+            orders[index] = np.sum([(*space, time), *((*f.space, f.time) for f in product)], axis=0)
+            amplitudes[index] = np.prod([sizes.get(f.component.field, 1.0) for f in product])
+        return np.exp(np.log(8 / np.array(lengths).T) @ orders.T) * amplitudes
+
+    def _lengths(self, along: int) -> Array:
+        axis = self.domain.axes[along]
+        edges = np.cumsum(np.r_[0, np.tile(axis.spacing, 2)])
+        return edges[self.first[:, along] + self.width[:, along]] - edges[self.first[:, along]]
+
+
+def _integral(product: list, space: list[int], time: int) -> Integral:
+    factors = (Factor(Component(name, tuple(i)), tuple(s), t) for (name, i), s, t in product)
+    return Integral(tuple(factors), tuple(space), time)

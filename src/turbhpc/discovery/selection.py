@@ -1,0 +1,141 @@
+"""Which terms a relation holds, and whether it is a law. Columns here are just numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from turbhpc.discovery.fit import Fit
+from turbhpc.discovery.system import System, group_rms, triangular_factor
+from turbhpc.grid.lagrange import Array
+from turbhpc.regression.subsets import Subset, best_subsets
+
+# Above the noise floor, a term must divide the residual by this.
+GAIN = 2.0
+# Every term must be this many standard errors from zero.
+SIGNIFICANT = 5.0
+# A law's residual is below this fraction of its largest term at every height and time, or is noise.
+PRECISE = 1e-3
+# Even then, the largest term must stand this far above the noise.
+CLEAR_OF_NOISE = 3.0
+RESAMPLES = 12
+
+
+@dataclass(frozen=True)
+class Search:
+    """Seeks the best relation for one target column among the `allowed` ones."""
+
+    system: System
+    allowed: Sequence[int]
+    max_terms: int
+    required: Sequence[int] = ()
+    node_limit: int = 2000
+
+    def best(self, target: int, weights: Array) -> Fit:
+        """Select, reweight by the residual and select again, until the terms stay the same."""
+        fit = None
+        for _ in range(4):
+            terms = self._choose(target, weights)
+            if fit is not None and set(terms) == set(fit.terms):
+                break
+            fit = Fit.reweighted(self.system, terms, weights)
+            weights = fit.weights
+        assert fit is not None
+        if fit.noise_limited:
+            fit = self._grow(self.prune(fit))
+        return self.prune(fit)
+
+    def subsets(self, factor: Array, columns: Sequence[int], target: int) -> list[Subset]:
+        """The best subset of each size, from a factor of `columns`, in the system's numbering."""
+        others = [index for index, column in enumerate(columns) if column != target]
+        numbers = np.array(columns)[others]
+        subsets = best_subsets(
+            factor[:, others],
+            factor[:, list(columns).index(target)],
+            min(self.max_terms - 1, len(factor) // 2),
+            required=[index for index, number in enumerate(numbers) if number in self.required],
+            node_limit=self.node_limit,
+            min_gain=1.0 if self.node_limit == 0 else 1.2,
+        )
+        return [replace(s, indices=tuple(numbers[list(s.indices)].tolist())) for s in subsets]
+
+    def _choose(self, target: int, weights: Array) -> list[int]:
+        columns = list(dict.fromkeys([target, *self.allowed]))
+        subsets = self.subsets(self.system.factor(weights, columns), columns, target)
+        fullest = Fit(self.system, [target, *subsets[-1].indices], weights)
+        floor = float(np.linalg.norm(fullest.round_off))
+        chosen = shortest_good(subsets, GAIN, floor)
+        if np.linalg.norm(fullest.residual) < 1.5 * np.linalg.norm(fullest.noise) < 3 * subsets[-1].residual:
+            chosen = shortest_good(subsets, noisy_gain(len(self.system)), floor)
+        return [target, *chosen.indices]
+
+    def prune(self, fit: Fit) -> Fit:
+        """Drop the weakest term until every one is significant and, on clean data, needed."""
+        while len(fit.terms) > 1:
+            strength = fit.significance / SIGNIFICANT
+            if not fit.noise_limited:
+                strength = np.minimum(strength, np.log(fit.gains) / np.log(GAIN))
+            strength[np.isin(fit.terms, self.required)] = np.inf
+            if strength.min() >= 1:
+                break
+            # Terms that cancel each other all look doubtful while a superfluous one is among them.
+            weakest = np.argmin(np.where(strength < 1, fit.gains, np.inf))
+            fit = fit.without(fit.terms[weakest])
+            fit = Fit(self.system, fit.terms, fit.better_weights())
+        return fit
+
+    def _grow(self, fit: Fit) -> Fit:
+        """At the noise floor a small term hardly moves the residual, yet may be significant."""
+        while fit.noise_limited and len(fit.terms) < self.max_terms:
+            trials = [fit.adding(column) for column in fit.most_promising(self.allowed, 2)]
+            trials = [trial for trial in trials if trial.significance[-1] >= SIGNIFICANT]
+            if not trials:
+                break
+            fit = trials[0]
+        return fit
+
+    def frequencies(self, fit: Fit) -> Array:
+        """How often each term is selected again from half of the strips."""
+        columns = list(dict.fromkeys([*fit.terms, *self.allowed]))
+        strips = self.system.groups.strips
+        weighted = self.system.values[:, columns] * fit.weights[:, None]
+        factors = [triangular_factor(weighted[strips == s]) for s in range(strips.max() + 1)]
+        quick = Search(self.system, columns, len(fit.terms), self.required, node_limit=0)
+        random = np.random.default_rng(0)
+        counts = np.zeros(len(fit.terms))
+        for _ in range(RESAMPLES):
+            half = random.permutation(len(factors))[: max(1, len(factors) // 2)]
+            factor = triangular_factor(np.vstack([factors[index] for index in half]))
+            chosen = quick.subsets(factor, columns, fit.terms[0])[-1]
+            counts += np.isin(fit.terms, [fit.terms[0], *chosen.indices])
+        return counts / RESAMPLES
+
+
+def noisy_gain(rows: int) -> float:
+    """What a term must gain at the noise floor: ten standard errors, were the rows independent."""
+    return min(GAIN, float(np.sqrt(1 + 100 / rows)))
+
+
+def shortest_good(subsets: Sequence[Subset], gain: float, floor: float) -> Subset:
+    """The subset whose terms each earn `gain` on average. Terms that cancel earn it together."""
+    return min(subsets, key=lambda s: np.log(max(s.residual, floor, 1e-300)) + len(s.indices) * np.log(gain))
+
+
+def is_law(fit: Fit, trust_noise: bool, tolerance: float = PRECISE) -> bool:
+    """Whether the relation holds everywhere, not only where the weights favour it."""
+    if len(fit.terms) < 2:
+        return False
+    largest = fit.contributions[:, np.argmax(fit.shares)]
+    groups = fit.system.groups
+    signal = float(np.sqrt(np.mean(largest**2)))
+    if np.sqrt(np.mean(fit.round_off**2)) > tolerance * signal:
+        return False
+    for labels in (groups.kind, groups.epochs, *groups.bands):
+        holds = fit.misfit(labels) < tolerance
+        if trust_noise:
+            holds |= group_rms(fit.residual, labels) < 2 * group_rms(fit.noise, labels)
+        if not holds.all():
+            return False
+    if fit.misfit(groups.kind).max() < tolerance:
+        return True
+    return np.std(largest) > CLEAR_OF_NOISE * np.sqrt(np.mean(fit.noise**2 + fit.residual**2) / 2)

@@ -1,0 +1,152 @@
+"""SPIDER: find every relation among a library's terms, best first, knowing none of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from turbhpc.discovery.candidates import CURL, Candidates, fields_of, is_rate, time_order
+from turbhpc.discovery.fit import Fit
+from turbhpc.discovery.selection import CLEAR_OF_NOISE, GAIN, Search, is_law, shortest_good
+from turbhpc.discovery.system import System
+from turbhpc.terms import Term
+
+# Pressure is known less precisely than the fields that are stepped in time.
+GRADIENT_TOLERANCE = 2e-2
+MOST_GRADIENT_TERMS = 4
+# A first, unweighted look must come this close before a relation is worth refining.
+PROMISING = 2e-2
+MOST_REFINED = 8
+
+
+@dataclass
+class Law:
+    """A relation on centred columns. Its fit has only curl rows if it is `up_to_gradient`."""
+
+    candidates: Candidates
+    fit: Fit
+    search: Search
+    up_to_gradient: bool = False
+    rivals: list[str] = field(default_factory=list)
+
+    @property
+    def terms(self) -> list[Term]:
+        return [self.candidates.terms[column] for column in self.fit.terms]
+
+    @property
+    def evolves(self) -> bool:
+        return time_order(self.terms[0]) > 0
+
+
+@dataclass(frozen=True)
+class Spider:
+    max_terms: int
+    required: Sequence[Term]
+    trust_noise: bool
+
+    def sweep(self, candidates: Candidates) -> list[Law]:
+        """The laws that the terms in play obey, each from a different target."""
+        laws: list[Law] = []
+        if candidates.has_curl:
+            independent, _ = candidates.gradients(candidates.allowed)
+            for law in self._laws_on(candidates, candidates.curl, independent, laws):
+                laws.append(self._with_gradients(law))
+        for law in self._laws_on(candidates, candidates.plain, candidates.allowed, laws):
+            laws.append(law)
+        return laws
+
+    def _laws_on(
+        self, candidates: Candidates, system: System, allowed: list[int], found: list[Law]
+    ) -> Iterator[Law]:
+        terms = candidates.terms
+        tried: list[set[int]] = []
+        for target, members, weights in self._promising(system, allowed, terms):
+            if any(target in law.fit.terms for law in found) or members in tried:
+                continue
+            if len(tried) >= MOST_REFINED and not is_rate(terms[target]):
+                return
+            tried.append(members)
+            search = self._search(candidates, system, allowed, target)
+            fit = search.best(target, weights)
+            leader = _leader(fit, terms)
+            if leader != target and len(fit.terms) > 1:
+                search = self._search(candidates, system, allowed, leader)
+                fit = search.best(leader, fit.weights)
+            if is_law(fit, self.trust_noise) and all(leader != law.fit.terms[0] for law in found):
+                yield Law(candidates, fit, search)
+
+    def _promising(
+        self, system: System, allowed: list[int], terms: Sequence[Term]
+    ) -> list[tuple[int, set[int], np.ndarray]]:
+        """A quick look at every target: (target, terms, weights), rates first, then the closest."""
+        if len(allowed) < 2:
+            return []
+        weights = system.first_weights(system.values, allowed)
+        if self.trust_noise and system.noise.any():
+            weights = np.sqrt(weights * system.first_weights(system.noise, allowed))
+        factor = system.factor(weights, allowed)
+        sizes = np.linalg.norm(factor, axis=0)
+        noise = system.noise[:, allowed] * weights[:, None]
+        noise_gram = noise.T @ noise * self.trust_noise
+        quick = Search(system, allowed, self.max_terms, node_limit=0)
+        looks = []
+        for place, target in enumerate(allowed):
+            subset = shortest_good(quick.subsets(factor, allowed, target), GAIN**0.5, 1e-14 * sizes[place])
+            places = [place, *map(allowed.index, subset.indices)]
+            coefficients = np.r_[1.0, -subset.coefficients]
+            largest = max((np.abs(coefficients) * sizes[places]).max(), 1e-300)
+            floor = np.sqrt(abs(coefficients @ noise_gram[np.ix_(places, places)] @ coefficients))
+            closeness = subset.residual / largest
+            at_floor = subset.residual < 3 * floor and closeness < 2 / CLEAR_OF_NOISE
+            first_rate = is_rate(terms[target]) and time_order(terms[target]) == 1
+            if closeness < PROMISING or at_floor or (first_rate and closeness < 0.5):
+                looks.append((not first_rate, closeness, target, {target, *subset.indices}))
+        return [(target, members, weights) for *_, target, members in sorted(looks)]
+
+    def _search(
+        self, candidates: Candidates, system: System, allowed: Sequence[int], target: int
+    ) -> Search:
+        """A required term belongs to the equation of a field that it holds, or else to any."""
+        terms = candidates.terms
+        evolving = {name for t in terms if is_rate(t) for name in fields_of(t)}
+        required = [
+            column
+            for column in allowed
+            if terms[column] in self.required
+            and is_rate(terms[target])
+            and (fields_of(terms[target]) <= fields_of(terms[column]) or not fields_of(terms[column]) & evolving)
+        ]
+        return Search(system, allowed, self.max_terms, required)
+
+    def _with_gradients(self, law: Law) -> Law:
+        """Curl rows cannot see gradients. Fit those to what the law leaves on the plain rows."""
+        candidates, known = law.candidates, law.fit.terms
+        _, gradients = candidates.gradients(candidates.allowed)
+        plain = candidates.plain.with_sum(known, law.fit.coefficients)
+        remainder = len(candidates.terms)
+        search = self._search(candidates, plain, gradients, known[0])
+        weights = plain.first_weights(plain.values, known)
+        extra = replace(search, max_terms=MOST_GRADIENT_TERMS + 1).best(remainder, weights)
+        terms = list(dict.fromkeys([*known, *extra.terms[1:]]))
+        if not is_law(Fit(candidates.plain, terms, extra.weights), self.trust_noise, GRADIENT_TOLERANCE):
+            return replace(law, up_to_gradient=True)
+        both = candidates.centred
+        weights = np.empty(len(both))
+        for mask, part in ((both.groups.kind == CURL, law.fit), (both.groups.kind != CURL, extra)):
+            weights[mask] = part.weights / np.sqrt(np.mean(part.residual**2 + part.round_off**2))
+        search = self._search(candidates, both, candidates.allowed, known[0])
+        fit = Fit.reweighted(both, terms, weights)
+        if fit.noise_limited:  # Then the plain rows know as much about every term as the curl rows.
+            return Law(candidates, search.best(known[0], fit.weights), search)
+        return Law(candidates, search.prune(fit), law.search)
+
+
+def _leader(fit: Fit, terms: Sequence[Term]) -> int:
+    """The term to solve for: the main time derivative, or else the largest that holds a field."""
+
+    def rank(place: int) -> tuple[bool, bool, bool, float]:
+        term, share = terms[fit.terms[place]], fit.shares[place]
+        timed = time_order(term) > 0
+        return timed, timed and is_rate(term), bool(fields_of(term)), share
+
+    return fit.terms[max(range(len(fit.terms)), key=rank)]
