@@ -176,7 +176,7 @@ class DynamicSmagorinsky(EddyViscosity):
 
 def _test_filter(values: Array) -> Array:
     """Simpson's rule over axis 1, which runs through the 3^d cells."""
-    weights = np.ones(1)
+    weights: Array = np.ones(1)
     while len(weights) < values.shape[1]:
         weights = np.kron(weights, [1 / 6, 4 / 6, 1 / 6])
     return np.einsum("c,nc...->n...", weights, values)

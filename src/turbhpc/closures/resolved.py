@@ -11,8 +11,9 @@ def neighbours(samples: Samples, field: str | None) -> Array:
     """(samples, components, 3, 3[, 3]): the velocity or a scalar, less its central value."""
     values = samples["velocity"] if field is None else samples[f"stencil:{field}"][:, None]
     middle, dimension = values.shape[-1] // 2, values.ndim - 2
-    near, centre = slice(middle - 1, middle + 2), slice(middle, middle + 1)
-    return values[..., *[near] * dimension] - values[..., *[centre] * dimension]
+    leading = (slice(None),) * 2
+    near, centre = (slice(middle - 1, middle + 2),), (slice(middle, middle + 1),)
+    return values[leading + near * dimension] - values[leading + centre * dimension]
 
 
 def difference_weights(samples: Samples) -> Array:

@@ -80,16 +80,14 @@ class SubgridAnalysis:
     def _fetch(self, block: Block) -> dict[bool, Region]:
         """The fields on the grid and on the fine grid, each read once, and only if it is used."""
         regions = {}
-        for fine in (False, True):
+        for fine in sorted({filter.fine for filter in self._filters}):
             filters = [filter for filter in self._filters if filter.fine == fine]
             # A slope's band covers its mean's.
             uses = [[c.slope for c in self._sampler.cells(block.box, filter)] for filter in filters]
-            components = self._sampler.components if filters else []
-            if self._roles.density and not filters and not fine:
-                density = Component(self._roles.density)
-                regions[fine] = Region(block.box, {density: block.fetch(density, block.box)})
-            else:
-                regions[fine] = fetch_region(block, self._axes, components, uses, fine)
+            regions[fine] = fetch_region(block, self._axes, self._sampler.components, uses, fine)
+        if self._roles.density and False not in regions:  # It is checked on the grid itself.
+            density = Component(self._roles.density)
+            regions[False] = Region(block.box, {density: block.fetch(density, block.box)})
         return regions
 
     def merge(self, first: Tables, second: Tables) -> Tables:

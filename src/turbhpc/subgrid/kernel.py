@@ -2,175 +2,200 @@
 
 Arrays arrive as addresses and strides, so that one compiled version reads any number of them in
 place, in either precision and any memory order. Axis 2 is the one that is closest in memory.
+
+A row of cells along axis 2 is first summed over axes 0 and 1, several columns at a time, and the
+columns are then combined into cells. Each column is measured from one of its own values, so a
+mean flow costs no digits.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba.extending import intrinsic
 
 from turbhpc.grid.lagrange import Array
+from turbhpc.subgrid.lanes import LANES, aligned, gather, load, prefetch, splat, store
 
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
-_inlined = numba.njit(inline="always", **_OPTIONS)
-_u = np.uint64  # Unsigned indices skip the test for negative ones, which would prevent SIMD.
+# Nothing here allocates, and counting references would cost more than the arithmetic.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+_inlined = numba.njit(forceinline=True, **_OPTIONS)
+_u: Any = np.uint64  # Unsigned indices skip the test for negative ones.
+# The processor cannot follow so many lines at once, so we fetch the next row's ourselves.
+_LINES_AHEAD = 4
+
+# The columns of `layout`, which has a row for each field and then one for the density, if any.
+ADDRESS, ITEMSIZE, STRIDES = 0, 1, 2
 
 
-@intrinsic
-def _pointer(_: Any, address: Any, kind: Any) -> Any:
-    pointer = numba.types.CPointer(kind.dtype)
+class Scratch(NamedTuple):
+    line_weights: Array
+    line_addresses: Array
+    offsets: Array
+    scales: Array
+    """For each line, its weight times the density."""
+    values: Array
+    bases: Array
+    columns: Array
+    """The mass, sums and products of each column, measured from its bases."""
+    shifts: Array
+    means: Array
 
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(pointer))
-
-    return pointer(address, kind), generate
+    @classmethod
+    def sized(cls, fields: int, pairs: int, lines: int, span: int) -> "Scratch":
+        return cls(
+            np.empty(lines),
+            np.empty((fields + 1, lines), np.int64),
+            np.empty(LANES, np.int64),
+            aligned(lines),
+            aligned(fields, lines),
+            np.empty((fields, span + LANES)),
+            np.empty((1 + fields + pairs, span + LANES)),
+            np.empty((fields, span)),
+            np.empty(fields),
+        )
 
 
 @_inlined
-def _subtract(source: Any, step: int, count: int, base: Any, out: Any) -> None:
-    if step == 1:
-        for k in range(count):
-            out[k] = source[k] - base[k]
-    else:
-        for k in range(count):
-            out[k] = source[k * step] - base[k]
+def _at(table: Array, row: int, column: int = 0) -> Any:
+    """The address of table[row, column]."""
+    return np.int64(table.ctypes.data) + row * table.strides[0] + column * table.strides[-1]
 
 
 @_inlined
-def _row(table: Array, index: int) -> Any:
-    """A bare pointer to a row. Unlike a view, it costs no reference counting."""
-    return _pointer(table.ctypes.data + _u(index * table.strides[0]), np.float64)
+def _list_lines(
+    layout: Array, shape: Array, firsts: Any, weights: Any, row0: int, row1: int, work: Scratch
+) -> tuple[int, int]:
+    """List the lines along axis 2 that have a weight. Return their count and the heaviest."""
+    count = heaviest = 0
+    i, first_j = firsts[0][row0] % shape[0], firsts[1][row1] % shape[1]
+    for weight0 in weights[0][row0]:
+        j = first_j
+        for weight1 in weights[1][row1]:
+            work.line_weights[count] = weight = weight0 * weight1
+            for f in range(len(layout)):
+                offset = i * layout[f, STRIDES] + j * layout[f, STRIDES + 1]
+                work.line_addresses[f, _u(count)] = layout[f, ADDRESS] + offset
+            if weight > work.line_weights[_u(heaviest)]:
+                heaviest = count
+            count += weight != 0
+            j = j + 1 if j + 1 < shape[1] else 0
+        i = i + 1 if i + 1 < shape[0] else 0
+    return count, heaviest
 
 
 @_inlined
-def _read(
-    layout: Array, f: int, i: int, j: int, start: int, span: int, size: int, base: Any, out: Any
+def _aim(layout: Array, f: int, start: int, size: int, offsets: Array) -> int:
+    """The offset of column `start` if the next ones follow it in memory. Else -1, and list them."""
+    stride = layout[f, STRIDES + 2]
+    if stride == layout[f, ITEMSIZE] and start + LANES <= size:
+        return start * stride
+    for lane in range(LANES):
+        offsets[lane] = start * stride
+        start = start + 1 if start + 1 < size else 0
+    return -1
+
+
+@_inlined
+def _read(line: int, offset: int, offsets: Array, single: bool) -> Any:
+    if offset >= 0:
+        return load(line + offset, np.float32) if single else load(line + offset, np.float64)
+    listed = _at(offsets, 0)
+    return gather(line, listed, np.float32) if single else gather(line, listed, np.float64)
+
+
+@_inlined
+def _sum_columns(
+    layout: Array,
+    pairs: Array,
+    lines: tuple[int, int],
+    start: int,
+    size: int,
+    at: int,
+    work: Scratch,
 ) -> None:
-    """One line of array f minus `base`, from index `start`, wrapping around `size`."""
-    line = layout[f, 0] + i * layout[f, 2] + j * layout[f, 3]
-    stride, done = layout[f, 4], 0
-    while done < span:
-        count = min(span - done, size - start)
-        address = line + start * stride
-        minus, into = _pointer(base + 8 * done, np.float64), _pointer(out + 8 * done, np.float64)
-        if layout[f, 1] == 4:
-            _subtract(_pointer(address, np.float32), stride >> 2, count, minus, into)
-        else:
-            _subtract(_pointer(address, np.float64), stride >> 3, count, minus, into)
-        done, start = done + count, 0
+    """Sum the columns from `start` of the arrays over the lines, into `at` of the scratch."""
+    fields, (count, heaviest) = len(work.bases), lines
+    weighted, total = len(layout) > fields, splat(0.0)
+    offset = _aim(layout, len(layout) - 1, start, size, work.offsets)
+    single = layout[-1, ITEMSIZE] == 4
+    for line in range(count):
+        scale = splat(work.line_weights[line])
+        if weighted:
+            scale = scale * _read(work.line_addresses[-1, line], offset, work.offsets, single)
+        store(_at(work.scales, line), scale)
+        total += scale
+    store(_at(work.columns, 0, at), total)
+    for f in range(fields):
+        offset, single = _aim(layout, f, start, size, work.offsets), layout[f, ITEMSIZE] == 4
+        addresses, values, total = work.line_addresses[f], work.values[f], splat(0.0)
+        ahead = _LINES_AHEAD * layout[f, STRIDES + 1]
+        base = _read(addresses[heaviest], offset, work.offsets, single)
+        for line in range(count):
+            value = _read(addresses[line], offset, work.offsets, single) - base
+            total += load(_at(work.scales, line), np.float64) * value
+            if len(pairs):
+                prefetch(addresses[line] + offset + ahead)
+                store(_at(values, line), value)
+        store(_at(work.bases, f, at), base)
+        store(_at(work.columns, 1 + f, at), total)
+    for p in range(len(pairs)):
+        left, right, total = work.values[pairs[p, 0]], work.values[pairs[p, 1]], splat(0.0)
+        for line in range(count):
+            scaled = load(_at(work.scales, line), np.float64) * load(_at(left, line), np.float64)
+            total += scaled * load(_at(right, line), np.float64)
+        store(_at(work.columns, 1 + fields + p, at), total)
 
 
 @_inlined
-def _address(table: Array, index: int) -> int:
-    return np.int64(table.ctypes.data) + index * table.strides[0]
+def _combine(weights: Array, at: int, pairs: Array, work: Scratch, out: Array) -> None:
+    """One cell from the columns that start at `at`, each moved to the base of the middle one."""
+    fields, reach, columns, shifts = len(work.bases), len(weights), work.columns, work.shifts
+    mass = 0.0
+    for k in range(reach):
+        mass += weights[k] * columns[0, _u(at + k)]
+    out[0], inverse = mass, 1 / mass
+    for f in range(fields):
+        middle, total = work.bases[f, _u(at + reach // 2)], 0.0
+        for k in range(reach):
+            c = _u(at + k)
+            shifts[f, k] = shift = work.bases[f, c] - middle
+            total += weights[k] * (columns[1 + f, c] + columns[0, c] * shift)
+        out[1 + f], work.means[f] = total + middle * mass, total * inverse
+    for p in range(len(pairs)):
+        f, g, total = _u(pairs[p, 0]), _u(pairs[p, 1]), 0.0
+        sums_f, sums_g, products = columns[1:][f], columns[1:][g], columns[1 + fields + p]
+        for k in range(reach):
+            c = _u(at + k)
+            moved = shifts[f, k] * (sums_g[c] + columns[0, c] * shifts[g, k])
+            total += weights[k] * (products[c] + moved + shifts[g, k] * sums_f[c])
+        out[1 + fields + p] = total * inverse - work.means[f] * work.means[g]
 
 
 @numba.njit(cache=True, **_OPTIONS)
 def accumulate(
     layout: Array,
     shape: Array,
-    weighted: bool,
     pairs: Array,
     firsts: tuple[Array, Array, Array],
     weights: tuple[Array, Array, Array],
     corners: Array,
     step: int,
+    work: Scratch,
     out: Array,
 ) -> None:
-    """Fill out[quantity, patch, a, b, c] with the mass, the fields' sums and the covariances.
-
-    A row of cells is first summed across axes 0 and 1, in long loops along axis 2. Each column is
-    measured from one of its own values, so a mean flow costs no digits.
-    """
-    fields, products = len(layout) - weighted, len(pairs)
-    reach = weights[2].shape[1]
-    longest = firsts[2].max() - firsts[2].min() + reach
-    zero = np.zeros((1, longest))
-    base, line = np.empty((fields, longest)), np.empty((fields + 1, longest))
-    weighed = np.empty((fields + 1, longest))
-    sums = np.empty((1 + fields + products, longest))
-    shift, mean = np.empty((fields, reach)), np.empty(fields)
+    """Fill out[quantity, patch, a, b, c] with the mass, the fields' sums and the covariances."""
     for patch, a, b in np.ndindex(out.shape[1:4]):
-        row0, row1 = corners[patch, 0] + a * step, corners[patch, 1] + b * step
-        low = high = firsts[2][corners[patch, 2]]
+        row0, row1, row2 = (
+            corners[patch, 0] + a * step,
+            corners[patch, 1] + b * step,
+            corners[patch, 2],
+        )
+        lines = _list_lines(layout, shape, firsts, weights, row0, row1, work)
+        low = high = firsts[2][row2]
         for c in range(out.shape[4]):
-            first = firsts[2][corners[patch, 2] + c * step]
-            low, high = min(low, first), max(high, first)
-        start, span = low % shape[2], high - low + reach
-
-        i = (firsts[0][row0] + weights[0].shape[1] // 2) % shape[0]
-        j = (firsts[1][row1] + weights[1].shape[1] // 2) % shape[1]
-        for f in range(fields):
-            _read(layout, f, i, j, start, span, shape[2], _address(zero, 0), _address(base, f))
-        for q in range(len(sums)):
-            total = _row(sums, q)
-            for k in range(span):
-                total[k] = 0.0
-        mass, scale = _row(sums, 0), _row(weighed, fields)
-        for m in range(weights[0].shape[1]):
-            i = (firsts[0][row0] + m) % shape[0]
-            j = firsts[1][row1] % shape[1] - 1
-            for n in range(weights[1].shape[1]):
-                j = j + 1 if j + 1 < shape[1] else 0
-                weight = weights[0][row0, m] * weights[1][row1, n]
-                if weight == 0:
-                    continue
-                if weighted:
-                    _read(
-                        layout,
-                        fields,
-                        i,
-                        j,
-                        start,
-                        span,
-                        shape[2],
-                        _address(zero, 0),
-                        _address(weighed, fields),
-                    )
-                for k in range(span):
-                    scale[k] = weight * scale[k] if weighted else weight
-                    mass[k] += scale[k]
-                for f in range(fields):
-                    _read(
-                        layout, f, i, j, start, span, shape[2], _address(base, f), _address(line, f)
-                    )
-                    value, scaled, total = _row(line, f), _row(weighed, f), _row(sums, 1 + f)
-                    for k in range(span):
-                        scaled[k] = scale[k] * value[k]
-                        total[k] += scaled[k]
-                for p in range(products):
-                    scaled, value = _row(weighed, pairs[p, 0]), _row(line, pairs[p, 1])
-                    total = _row(sums, 1 + fields + p)
-                    for k in range(span):
-                        total[k] += scaled[k] * value[k]
-
+            low, high = min(low, firsts[2][row2 + c * step]), max(high, firsts[2][row2 + c * step])
+        for at in range(0, high - low + weights[2].shape[1], LANES):
+            _sum_columns(layout, pairs, lines, (low + at) % shape[2], shape[2], at, work)
         for c in range(out.shape[4]):
-            row2 = corners[patch, 2] + c * step
-            along, at = _row(weights[2], row2), firsts[2][row2] - low
-            cell_mass = 0.0
-            for k in range(reach):
-                cell_mass += along[k] * mass[at + k]
-            out[0, patch, a, b, c] = cell_mass
-            for f in range(fields):
-                column, total, moved = _row(base, f), _row(sums, 1 + f), _row(shift, f)
-                middle, result = column[at + reach // 2], 0.0
-                for k in range(reach):
-                    moved[k] = column[at + k] - middle
-                    result += along[k] * (total[at + k] + mass[at + k] * moved[k])
-                out[1 + f, patch, a, b, c] = result + middle * cell_mass
-                mean[f] = result / cell_mass
-            for p in range(products):
-                f, g = pairs[p, 0], pairs[p, 1]
-                total, sum_f, sum_g = (
-                    _row(sums, 1 + fields + p),
-                    _row(sums, 1 + f),
-                    _row(sums, 1 + g),
-                )
-                shift_f, shift_g, result = _row(shift, f), _row(shift, g), 0.0
-                for k in range(reach):
-                    moved_g = sum_g[at + k] + mass[at + k] * shift_g[k]
-                    result += along[k] * (
-                        total[at + k] + shift_f[k] * moved_g + shift_g[k] * sum_f[at + k]
-                    )
-                out[1 + fields + p, patch, a, b, c] = result / cell_mass - mean[f] * mean[g]
+            row = row2 + c * step
+            _combine(weights[2][row], firsts[2][row] - low, pairs, work, out[:, patch, a, b, c])

@@ -52,7 +52,7 @@ def moments(
     out = np.empty((1 + len(arrays) + len(pairs), len(corners), *counts))
     if out.size:
         _check(sources, len(arrays), pairs, bands, corners, np.subtract(counts, 1) * step)
-        out = _run(sources, density is not None, pairs, bands, corners, step, out.shape)
+        out = _run(sources, len(arrays), pairs, bands, corners, step, out.shape)
     return Moments(out[0], out[1 : 1 + len(arrays)], out[1 + len(arrays) :])
 
 
@@ -83,14 +83,14 @@ def _check(
 
 def _run(
     sources: list[Array],
-    weighted: bool,
+    fields: int,
     pairs: Sequence[Pair],
     bands: Sequence[Band],
     corners: Array,
     step: int,
     shape: tuple[int, ...],
 ) -> Array:
-    from turbhpc.subgrid.kernel import accumulate  # Summaries never need numba.
+    from turbhpc.subgrid.kernel import Scratch, accumulate  # Summaries never need numba.
 
     order = sorted(range(len(bands)), key=lambda axis: -abs(sources[0].strides[axis]))
     flat = (None,) * (3 - len(bands))  # A plane is a cube that is one point thick.
@@ -99,15 +99,17 @@ def _run(
     ordered = np.zeros((len(corners), 3), np.int64)
     ordered[:, len(flat) :] = corners[:, order]
     out = np.empty((*shape[:2], *(shape[2 + axis] for axis in order)))
+    lines = bands[0].weights.shape[1] * bands[1].weights.shape[1]
+    span = int(np.ptp(bands[2].first)) + bands[2].weights.shape[1]
     accumulate(
         np.array([(view.ctypes.data, view.itemsize, *view.strides) for view in views], np.int64),
         np.array(views[0].shape),
-        weighted,
         np.array(pairs, np.int64).reshape(-1, 2),
         tuple(np.ascontiguousarray(band.first, np.int64) for band in bands),
         tuple(np.ascontiguousarray(band.weights, np.float64) for band in bands),
         ordered,
         step,
+        Scratch.sized(fields, len(pairs), lines, span),
         out.reshape(*shape[:2], *[1] * len(flat), *out.shape[2:]),
     )
     return out.transpose(0, 1, *(2 + np.argsort(order)))

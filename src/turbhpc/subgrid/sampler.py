@@ -65,6 +65,8 @@ class Sampler:
         )
         starts, stops = [owned.start for owned in box], [owned.stop for owned in box]
         places = np.flatnonzero(((anchors >= starts) & (anchors < stops)).all(axis=1))
+        # Neighbours in turn share their cache lines.
+        places = places[np.lexsort((anchors[places] // (4 * width)).T)]
         return Draw(places, anchors[places])
 
     def reach(self, box: Box, width: int) -> Box:
