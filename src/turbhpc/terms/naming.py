@@ -104,23 +104,24 @@ def _single_product(
     target = entries(components)
     if len({shapes_of(monomial, vocabulary) for _, monomial in target}) > 1:
         return None
-    first = next(iter(target))[1]
-    is_monomial = rank == 0 and len(target) == 1
+    searched = itertools.islice(_diagrams_like(components, rank, vocabulary), _MAX_SEARCH)
+    (_, first), *others = target
+    last = [monomial_diagram(first, vocabulary)] if rank == 0 and not others else []
     # A sum over an index leaves several monomials, unless a profile makes the others vanish.
     has_profile = any(f.component.field in vocabulary.profile_axes for f in first)
-    diagrams = [monomial_diagram(first, vocabulary)] if is_monomial else []
-    if not is_monomial or (has_profile and vocabulary.dimension > 1):
-        diagrams += itertools.islice(_diagrams_like(components, rank, vocabulary), _MAX_SEARCH)
-    for term in named_terms(diagrams, vocabulary):
-        if scale := ratio(target, entries(term.components)):
-            return Term(_scaled(scale, term.name), rank, tuple(components), term.complexity)
+    is_plain = last and (vocabulary.dimension == 1 or not has_profile)
+    diagrams = last if is_plain else itertools.chain(searched, last)
+    for _, equally_complex in itertools.groupby(diagrams, lambda diagram: diagram.complexity):
+        for term in named_terms(equally_complex, vocabulary):
+            if scale := ratio(target, entries(term.components)):
+                return Term(_scaled(scale, term.name), rank, tuple(components), term.complexity)
     return None
 
 
 def _diagrams_like(
     components: Sequence[Polynomial], rank: int, vocabulary: Vocabulary
 ) -> Iterator[Diagram]:
-    """Diagrams with the factors of `components`, and unit vectors that could explain them.
+    """Diagrams with the factors of `components`, by rising number of unit vectors.
 
     Summed indices come in pairs and epsilon has each axis once. So how often an axis occurs
     in the monomials fixes the parity of the number of its unit vectors, and bounds it.
@@ -130,10 +131,14 @@ def _diagrams_like(
     monomials = [(i, m) for i, p in zip(free, components, strict=True) for m in p]
     fewest = [min(i.count(axis) + _occurrences(axis, m) for i, m in monomials) for axis in axes]
     shapes = shapes_of(monomials[0][1], vocabulary)
-    for chiral in (False, True):
-        for counts in itertools.product(*(range(n + chiral, -1, -2) for n in fewest)):
-            units = [axis for axis in axes for _ in range(counts[axis])]
-            yield from contractions(shapes, units, rank, chiral, vocabulary)
+    choices = sorted(
+        (sum(counts), chiral, counts)
+        for chiral in (False, True)
+        for counts in itertools.product(*(range(n + chiral, -1, -2) for n in fewest))
+    )
+    for _, chiral, counts in choices:
+        units = [axis for axis in axes for _ in range(counts[axis])]
+        yield from contractions(shapes, units, rank, chiral, vocabulary)
 
 
 def _occurrences(axis: int, monomial: Monomial) -> int:

@@ -13,6 +13,8 @@ from turbhpc.terms.vocabulary import Vocabulary
 Place = tuple[int, ...]
 """Where an atom goes in a name: plain fields, then derivatives, then unit vectors."""
 
+_FIRST: Place = (-1,)
+"""The place of a unit vector in a cross product: cross(ez,u)."""
 _AWKWARD = {"div": 1, "trace": 2, "transpose": 3}
 _EXPANDED = 10
 _CROSSED_UNIT = 1000
@@ -93,7 +95,7 @@ def _pieces(diagram: Diagram, vocabulary: Vocabulary) -> tuple[list[list[Piece]]
                 piece, epsilon = piece.inside("curl", others - {curled[0]}), set()
         groups.append(list(_differentiated(piece, space, atom, vocabulary)))
     for index in [index for index in epsilon if index < 0]:
-        groups.append([Piece(0, ((-1,),), vocabulary.units[~index], (_CROSSED_UNIT,))])
+        groups.append([Piece(0, (_FIRST,), vocabulary.units[~index], (_CROSSED_UNIT,))])
         epsilon = epsilon - {index} | {_CROSSED_UNIT}
     return groups, epsilon
 
@@ -194,7 +196,7 @@ def _rearranged(pieces: list[Piece], epsilon: set[int]) -> list[Piece]:
 def _product(factors: Sequence[Piece]) -> Piece:
     if len(factors) == 1:
         return factors[0]
-    ordered = sorted(factors, key=lambda factor: (factor.places, factor.text))
+    ordered = sorted(factors, key=lambda f: ([p for p in f.places if p != _FIRST], f.text))
     # An outer product does not commute.
     tensors = iter(sorted((f for f in factors if f.indices), key=lambda factor: factor.indices))
     ordered = [next(tensors) if factor.indices else factor for factor in ordered]
