@@ -1,15 +1,16 @@
 """A library of one rank laid on a run's rows, and which of its terms are still in play."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from turbhpc.discovery.library import scalar_components, tests_of
+from turbhpc.discovery.library import scalar_components, stepper_errors, tests_of
 from turbhpc.discovery.rows import Rows
 from turbhpc.discovery.system import System
 from turbhpc.grid.domain import Component
-from turbhpc.terms import LibrarySpan, Polynomial, Term, Vocabulary, corollaries, shift
+from turbhpc.terms import LibrarySpan, Polynomial, Term, Vocabulary, corollaries, differentiate, shift
 from turbhpc.terms.span import null_space
 
 PLAIN, CURL = 0, 1
@@ -30,11 +31,32 @@ class Candidates:
         self.rows, self.vocabulary = rows, vocabulary
         self.has_curl = terms[0].rank == 1
         offsets = {c: -mean for c, mean in scalar_means(rows, vocabulary).items()}
-        centred = {term: [shift(p, offsets) for p in term.components] for term in terms}
-        self.terms = [term for term in terms if self._stored(centred[term])]
+        errors = [term for term in stepper_errors(vocabulary) if term.rank == terms[0].rank]
+        centred = {t: [shift(p, offsets) for p in t.components] for t in [*terms, *errors]}
+        self.terms = [term for term, form in centred.items() if self._stored(form)]
         self._centred = [centred[term] for term in self.terms]
         self.centred = self._system(self._centred)
-        self.allowed = list(range(len(self.terms)))
+        self.allowed = [column for column, term in enumerate(self.terms) if term not in errors]
+
+    def nuisances(self, target: int) -> dict[int, float]:
+        """The stepper's errors in a field's equation, each with the most that it could amount to."""
+        rate = self.terms[target]
+        if not is_rate(rate) or time_order(rate) > 1:
+            return {}
+        return {
+            column: self.rows.longest_step ** (time_order(term) - 1)
+            for column, term in enumerate(self.terms)
+            if is_rate(term) and time_order(term) > 2 and fields_of(term) == fields_of(rate)
+        }
+
+    def time_offsets(self, columns: Sequence[int], coefficients: np.ndarray) -> dict[int, float]:
+        """dt(X) beside X, by less than a step, only says that X was stored early or late."""
+        offsets = {}
+        for (early, a), (column, b) in itertools.permutations(zip(columns, coefficients, strict=True), 2):
+            rate = [differentiate(p, "t", self.vocabulary) for p in self.terms[early].components]
+            if tuple(rate) == self.terms[column].components and abs(b) < 1.5 * self.rows.longest_step * abs(a):
+                offsets[column] = float(-b / a)
+        return offsets
 
     def _stored(self, components: Sequence[Polynomial]) -> bool:
         curls = {False, self.has_curl}
@@ -65,6 +87,9 @@ class Candidates:
     def parts(self, column: int) -> np.ndarray:
         """A column's plain rows if none of its integrals cancelled."""
         return self.rows.parts(tests_of(self._centred[column], self.vocabulary)).T.ravel()
+
+    def has_parts(self, column: int) -> bool:
+        return any(len(test) > 1 for test in tests_of(self.terms[column].components, self.vocabulary))
 
     def gradients(self, columns: Sequence[int]) -> tuple[list[int], list[int]]:
         """The columns whose curls are independent, and those that are part of some gradient."""

@@ -67,8 +67,12 @@ class Fit:
     def better_weights(self) -> Array:
         errors = np.hypot(self.residual, self.round_off)
         if self.noise_limited:
-            errors = np.hypot(errors, self.noise)
-        return self.system.weights_for(errors / self.weights)
+            return self.system.weights_for(np.hypot(errors, self.noise) / self.weights)
+        # A stepper's error sits in the few windows where the flow is fastest. These are the
+        # weights of a Student t with 4 degrees of freedom.
+        weights = self.system.weights_for(errors / self.weights)
+        errors *= weights / self.weights
+        return weights / np.hypot(1, errors / max(3 * np.median(errors), 1e-300))
 
     @cached_property
     def stderr(self) -> Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from turbhpc.discovery.profiles import profile_axes
 from turbhpc.discovery.rows import Combination
 from turbhpc.errors import InputError, suggestion
-from turbhpc.grid.domain import Component, Domain
+from turbhpc.grid.domain import Component, Domain, Factor
 from turbhpc.study.discovery import DiscoverySettings
 from turbhpc.terms import (
     Integral,
@@ -62,6 +62,24 @@ def build_libraries(domain: Domain, settings: DiscoverySettings) -> Libraries:
         standard = [t for t in _standard(vocabulary, rank, settings) if t not in forbidden]
         by_rank[rank] = _extended(standard, chosen, keep_dependent=True)
     return Libraries(vocabulary, by_rank, required, forbidden)
+
+
+def stepper_errors(vocabulary: Vocabulary) -> list[Term]:
+    """The leading errors of time steppers of second and third order: higher rates of each field.
+
+    With these to absorb that error, a viscosity below it can still be measured.
+    """
+    none = (0,) * vocabulary.dimension
+    return [
+        Term(
+            f"{'dt(' * order}{field.name}{')' * order}",
+            field.rank,
+            tuple({(Factor(c, none, order),): 1.0} for c in field.components(vocabulary.dimension)),
+            1 + order,
+        )
+        for field in vocabulary.fields
+        for order in (3, 4)
+    ]
 
 
 def _parse(text: str, vocabulary: Vocabulary, key: str) -> Term:
@@ -156,7 +174,8 @@ def tests_of(
         return plain
 
     def slope(component: int, along: int) -> Combination:
-        return {i._replace(space=raised(i.space, along)): v for i, v in plain[component].items()}
+        varying = ((i, value) for i, value in plain[component].items() if i.product)
+        return {i._replace(space=raised(i.space, along)): value for i, value in varying}
 
     pairs = itertools.combinations(range(len(plain)), 2)
     return [combine([(1.0, slope(j, i)), (-1.0, slope(i, j))]) for i, j in pairs]
@@ -172,6 +191,7 @@ def needed_integrals(libraries: Libraries, further: Sequence[Term]) -> list[Inte
     offsets = dict.fromkeys(scalar_components(vocabulary), 2**0.5)
     components = [c for field in vocabulary.fields for c in field.components(vocabulary.dimension)]
     terms = [term for library in libraries.by_rank.values() for term in library]
+    terms += stepper_errors(vocabulary)
     needed: set[Integral] = set()
     for term in [*terms, *further, *(component_term(c, vocabulary) for c in components)]:
         for form in (term.components, [shift(p, offsets) for p in term.components]):

@@ -16,6 +16,8 @@ from turbhpc.terms import Integral
 Combination = dict[Integral, float]
 
 ROUND_OFF = 1e-15
+# The smoothing of a test function on a spectral axis is like a window of this width.
+NARROWEST = 17
 
 _PER_ROW = ("window", "start", "stop", "duration", "step")
 _PER_WINDOW = ("first", "width", "power")
@@ -65,6 +67,28 @@ class Rows:
         self._noise = np.hstack([group["noise"][()] * group["noise_scale"][()], 0 * ones])
         window, self.start, self.stop, self.duration, self.step = (group[k][()] for k in _PER_ROW)
         self.first, self.width, self.power = (group[key][()][window] for key in _PER_WINDOW)
+        self._window = window
+        if not any(map(self._is_noisy, domain.components)):
+            self._noise[:] = 0
+
+    def _is_noisy(self, component: Component) -> bool:
+        """Whether the noise rows show noise. In clean data they show the flow's fastest part."""
+        values, noise, _ = (array[:, 0] for array in self.plain(component))
+        if not noise.any():
+            return False
+        # White noise averages out as the root of a window's volume; fast eddies do so far faster.
+        sizes = [*np.hypot(self.width, NARROWEST).T, self.duration]
+        levelled = noise**2 * np.prod(sizes, axis=0)
+        for size in sizes:
+            _, labels, counts = np.unique(size, return_inverse=True, return_counts=True)
+            levels = (np.bincount(labels, levelled) / counts)[counts >= counts.max() / 8]
+            if levels.max() > 6 * levels.min():
+                return False
+        # If frames are too far apart to resemble each other, all of the flow passes for noise.
+        _, same, counts = np.unique(self._window, return_inverse=True, return_counts=True)
+        change = values - (np.bincount(same, values) / counts)[same]
+        repeats = len(self) - len(counts)
+        return not repeats or np.mean(noise**2) < 0.3 * np.sum(change**2) / repeats
 
     def __len__(self) -> int:
         return len(self._values)
@@ -73,6 +97,12 @@ class Rows:
     def spans_time(self) -> bool:
         """False if the rows are instants, from which no time derivative follows."""
         return bool(self.duration.any())
+
+    @cached_property
+    def longest_step(self) -> float:
+        """The solver's step or, where that is unknown, the time between frames."""
+        between_frames = (self.stop - self.start) / np.maximum(self.duration, 1)
+        return float(np.where(np.isnan(self.step), between_frames, self.step).max())
 
     def holds(self, combination: Combination) -> bool:
         stored = all(i in self._index for i, value in combination.items() if i.product and value)

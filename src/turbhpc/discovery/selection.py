@@ -1,7 +1,7 @@
 """Which terms a relation holds, and whether it is a law. Columns here are just numbers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from turbhpc.regression.subsets import Subset, best_subsets
 
 # Above the noise floor, a term must divide the residual by this.
 GAIN = 2.0
+NUISANCE_GAIN = 1.2
 # Every term must be this many standard errors from zero.
 SIGNIFICANT = 5.0
 # A law's residual is below this fraction of its largest term at every height and time, or is noise.
@@ -23,27 +24,44 @@ RESAMPLES = 12
 
 @dataclass(frozen=True)
 class Search:
-    """Seeks the best relation for one target column among the `allowed` ones."""
+    """Seeks the best relation for one target column among the `allowed` ones.
+
+    `nuisances` are further columns that model numerical error, each with its largest coefficient.
+    """
 
     system: System
     allowed: Sequence[int]
     max_terms: int
     required: Sequence[int] = ()
+    nuisances: Mapping[int, float] = field(default_factory=dict)
     node_limit: int = 2000
 
     def best(self, target: int, weights: Array) -> Fit:
         """Select, reweight by the residual and select again, until the terms stay the same."""
-        fit = None
-        for _ in range(4):
-            terms = self._choose(target, weights)
-            if fit is not None and set(terms) == set(fit.terms):
+        fit = Fit.reweighted(self.system, self._choose(target, weights), weights)
+        for _ in range(3):
+            terms = self._reselect(fit)
+            if set(terms) == set(fit.terms):
                 break
-            fit = Fit.reweighted(self.system, terms, weights)
-            weights = fit.weights
-        assert fit is not None
+            fit = Fit.reweighted(self.system, terms, fit.weights)
         if fit.noise_limited:
             fit = self._grow(self.prune(fit))
         return self.prune(fit)
+
+    def _reselect(self, fit: Fit) -> list[int]:
+        """On clean data the nuisances come along free, unless they stand in for real terms."""
+        target = fit.terms[0]
+        if self.nuisances and not fit.noise_limited:
+            terms = replace(
+                self,
+                allowed=[*self.allowed, *self.nuisances],
+                required=[*self.required, *self.nuisances],
+                max_terms=self.max_terms + len(self.nuisances),
+            )._choose(target, fit.weights)
+            sizes = np.abs(Fit(self.system, terms, fit.weights).coefficients)
+            if all(sizes[terms.index(column)] < most for column, most in self.nuisances.items()):
+                return terms
+        return self._choose(target, fit.weights)
 
     def subsets(self, factor: Array, columns: Sequence[int], target: int) -> list[Subset]:
         """The best subset of each size, from a factor of `columns`, in the system's numbering."""
@@ -69,19 +87,21 @@ class Search:
             chosen = shortest_good(subsets, noisy_gain(len(self.system)), floor)
         return [target, *chosen.indices]
 
-    def prune(self, fit: Fit) -> Fit:
+    def prune(self, fit: Fit, reweight: bool = True) -> Fit:
         """Drop the weakest term until every one is significant and, on clean data, needed."""
         while len(fit.terms) > 1:
             strength = fit.significance / SIGNIFICANT
             if not fit.noise_limited:
-                strength = np.minimum(strength, np.log(fit.gains) / np.log(GAIN))
+                needed = np.where(np.isin(fit.terms, list(self.nuisances)), NUISANCE_GAIN, GAIN)
+                strength = np.minimum(strength, np.log(np.maximum(fit.gains, 1)) / np.log(needed))
             strength[np.isin(fit.terms, self.required)] = np.inf
             if strength.min() >= 1:
                 break
             # Terms that cancel each other all look doubtful while a superfluous one is among them.
             weakest = np.argmin(np.where(strength < 1, fit.gains, np.inf))
             fit = fit.without(fit.terms[weakest])
-            fit = Fit(self.system, fit.terms, fit.better_weights())
+            if reweight:
+                fit = Fit(self.system, fit.terms, fit.better_weights())
         return fit
 
     def _grow(self, fit: Fit) -> Fit:
@@ -100,7 +120,8 @@ class Search:
         strips = self.system.groups.strips
         weighted = self.system.values[:, columns] * fit.weights[:, None]
         factors = [triangular_factor(weighted[strips == s]) for s in range(strips.max() + 1)]
-        quick = Search(self.system, columns, len(fit.terms), self.required, node_limit=0)
+        kept = [*self.required, *self.nuisances]
+        quick = Search(self.system, columns, len(fit.terms), kept, node_limit=0)
         random = np.random.default_rng(0)
         counts = np.zeros(len(fit.terms))
         for _ in range(RESAMPLES):
@@ -121,7 +142,7 @@ def shortest_good(subsets: Sequence[Subset], gain: float, floor: float) -> Subse
     return min(subsets, key=lambda s: np.log(max(s.residual, floor, 1e-300)) + len(s.indices) * np.log(gain))
 
 
-def is_law(fit: Fit, trust_noise: bool, tolerance: float = PRECISE) -> bool:
+def is_law(fit: Fit, tolerance: float = PRECISE) -> bool:
     """Whether the relation holds everywhere, not only where the weights favour it."""
     if len(fit.terms) < 2:
         return False
@@ -132,8 +153,7 @@ def is_law(fit: Fit, trust_noise: bool, tolerance: float = PRECISE) -> bool:
         return False
     for labels in (groups.kind, groups.epochs, *groups.bands):
         holds = fit.misfit(labels) < tolerance
-        if trust_noise:
-            holds |= group_rms(fit.residual, labels) < 2 * group_rms(fit.noise, labels)
+        holds |= group_rms(fit.residual, labels) < 2 * group_rms(fit.noise, labels)
         if not holds.all():
             return False
     if fit.misfit(groups.kind).max() < tolerance:

@@ -19,7 +19,7 @@ PROMISING = 2e-2
 MOST_REFINED = 8
 
 
-@dataclass
+@dataclass(eq=False)
 class Law:
     """A relation on centred columns. Its fit has only curl rows if it is `up_to_gradient`."""
 
@@ -27,7 +27,14 @@ class Law:
     fit: Fit
     search: Search
     up_to_gradient: bool = False
+    curl_fit: Fit | None = None
     rivals: list[str] = field(default_factory=list)
+    in_play: list[int] = field(default_factory=list)
+
+    @property
+    def first_fit(self) -> Fit:
+        """The fit on the rows that `search` works with."""
+        return self.curl_fit or self.fit
 
     @property
     def terms(self) -> list[Term]:
@@ -37,12 +44,32 @@ class Law:
     def evolves(self) -> bool:
         return time_order(self.terms[0]) > 0
 
+    @property
+    def is_explicit(self) -> bool:
+        """Whether it holds the rate of no other field than its first term's."""
+        own = fields_of(self.terms[0])
+        return all(fields_of(term) == own for term in self.terms if is_rate(term))
+
+    def retire(self, spaces: Sequence[Candidates]) -> None:
+        """Take this relation and its corollaries out of play."""
+        fit, own = self.fit, self.candidates
+        before = own.allowed
+        # Without its small terms a corollary may fit a library that the whole does not.
+        for least in () if self.up_to_gradient else (0, 1e-2):
+            parts = zip(self.terms, fit.coefficients, fit.shares, strict=True)
+            relation = {term: c for term, c, share in parts if share > least and time_order(term) < 3}
+            for space in spaces:
+                space.drop_corollaries(relation)
+        fit = self.first_fit
+        if self.evolves or own.allowed == before:
+            gone = [fit.terms[0], fit.terms[1 + np.argmax(fit.shares[1:])]][: 1 + self.evolves]
+            own.allowed = [column for column in own.allowed if column not in gone]
+
 
 @dataclass(frozen=True)
 class Spider:
     max_terms: int
     required: Sequence[Term]
-    trust_noise: bool
 
     def sweep(self, candidates: Candidates) -> list[Law]:
         """The laws that the terms in play obey, each from a different target."""
@@ -68,11 +95,11 @@ class Spider:
             tried.append(members)
             search = self._search(candidates, system, allowed, target)
             fit = search.best(target, weights)
-            leader = _leader(fit, terms)
+            leader = leading_term(fit, candidates)
             if leader != target and len(fit.terms) > 1:
                 search = self._search(candidates, system, allowed, leader)
                 fit = search.best(leader, fit.weights)
-            if is_law(fit, self.trust_noise) and all(leader != law.fit.terms[0] for law in found):
+            if is_law(fit) and all(leader != law.fit.terms[0] for law in found):
                 yield Law(candidates, fit, search)
 
     def _promising(
@@ -82,12 +109,12 @@ class Spider:
         if len(allowed) < 2:
             return []
         weights = system.first_weights(system.values, allowed)
-        if self.trust_noise and system.noise.any():
+        if system.noise.any():
             weights = np.sqrt(weights * system.first_weights(system.noise, allowed))
         factor = system.factor(weights, allowed)
         sizes = np.linalg.norm(factor, axis=0)
         noise = system.noise[:, allowed] * weights[:, None]
-        noise_gram = noise.T @ noise * self.trust_noise
+        noise_gram = noise.T @ noise
         quick = Search(system, allowed, self.max_terms, node_limit=0)
         looks = []
         for place, target in enumerate(allowed):
@@ -116,7 +143,7 @@ class Spider:
             and is_rate(terms[target])
             and (fields_of(terms[target]) <= fields_of(terms[column]) or not fields_of(terms[column]) & evolving)
         ]
-        return Search(system, allowed, self.max_terms, required)
+        return Search(system, allowed, self.max_terms, required, candidates.nuisances(target))
 
     def _with_gradients(self, law: Law) -> Law:
         """Curl rows cannot see gradients. Fit those to what the law leaves on the plain rows."""
@@ -126,9 +153,9 @@ class Spider:
         remainder = len(candidates.terms)
         search = self._search(candidates, plain, gradients, known[0])
         weights = plain.first_weights(plain.values, known)
-        extra = replace(search, max_terms=MOST_GRADIENT_TERMS + 1).best(remainder, weights)
+        extra = replace(search, max_terms=MOST_GRADIENT_TERMS + 1, nuisances={}).best(remainder, weights)
         terms = list(dict.fromkeys([*known, *extra.terms[1:]]))
-        if not is_law(Fit(candidates.plain, terms, extra.weights), self.trust_noise, GRADIENT_TOLERANCE):
+        if not is_law(Fit(candidates.plain, terms, extra.weights), GRADIENT_TOLERANCE):
             return replace(law, up_to_gradient=True)
         both = candidates.centred
         weights = np.empty(len(both))
@@ -138,15 +165,16 @@ class Spider:
         fit = Fit.reweighted(both, terms, weights)
         if fit.noise_limited:  # Then the plain rows know as much about every term as the curl rows.
             return Law(candidates, search.best(known[0], fit.weights), search)
-        return Law(candidates, search.prune(fit), law.search)
+        return Law(candidates, search.prune(fit), law.search, curl_fit=law.fit)
 
 
-def _leader(fit: Fit, terms: Sequence[Term]) -> int:
+def leading_term(fit: Fit, candidates: Candidates) -> int:
     """The term to solve for: the main time derivative, or else the largest that holds a field."""
+    offsets = candidates.time_offsets(fit.terms, fit.coefficients)
 
     def rank(place: int) -> tuple[bool, bool, bool, float]:
-        term, share = terms[fit.terms[place]], fit.shares[place]
-        timed = time_order(term) > 0
+        term, share = candidates.terms[fit.terms[place]], fit.shares[place]
+        timed = time_order(term) in (1, 2) and fit.terms[place] not in offsets
         return timed, timed and is_rate(term), bool(fields_of(term)), share
 
     return fit.terms[max(range(len(fit.terms)), key=rank)]

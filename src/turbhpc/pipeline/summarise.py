@@ -7,11 +7,12 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from turbhpc.errors import UnsupportedError
+from turbhpc.errors import InputError, UnsupportedError
 from turbhpc.pipeline.analyses import analysis_class, selected_names
 from turbhpc.results.folder import FORMAT, RUN_FILE, open_run_file, write_summary
 from turbhpc.results.result import Result
-from turbhpc.study import load_study
+from turbhpc.study import Study, load_study
+from turbhpc.study.discovery import SAMPLING_KEYS
 
 
 def summarise_run(
@@ -43,3 +44,23 @@ def summarise_run(
     }
     write_summary(folder, summary)
     return Result(folder, summary)
+
+
+def refit(
+    folder: Path, assignments: Sequence[str] = (), options: Mapping[str, Any] | None = None
+) -> Result:
+    """As `summarise_run`, but refuse settings that only a new pass over the frames could honour."""
+    with open_run_file(folder) as (file, _, saved_study, _):
+        if "discovery" not in file:
+            raise InputError(f"the run '{folder}' holds no rows for discovery")
+    before = load_study(None, (), saved_study)
+    after = load_study(before, assignments, options)
+    changed = [key for key in Study.model_fields if getattr(before, key) != getattr(after, key)]
+    changed += [
+        f"discovery.{key}"
+        for key in SAMPLING_KEYS
+        if getattr(before.discovery, key) != getattr(after.discovery, key)
+    ]
+    for key in set(changed) - {"discovery"}:
+        raise InputError(f"{key} cannot change in a refit; run the analysis again")
+    return summarise_run(folder, assignments, options)

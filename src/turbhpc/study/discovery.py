@@ -8,6 +8,11 @@ from turbhpc.study.section import Section, Several
 
 Width = Annotated[int, Field(ge=4)]
 
+# These shape the rows themselves, so a refit cannot change them.
+SAMPLING_KEYS = (
+    "every", "widths", "durations", "powers", "region", "windows", "max_rows", "profiles",
+)
+
 
 class Profile(Section):
     """A known, steady function of one coordinate."""

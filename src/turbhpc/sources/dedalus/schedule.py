@@ -5,7 +5,7 @@ import numpy as np
 # Bursts are spaced so that, on average, one step in this many is sampled.
 STEPS_PER_FRAME = 12
 # A burst's frames are as far apart as keeps the change between them below this fraction.
-CHANGE_PER_FRAME = 0.2
+CHANGE_PER_FRAME = 0.6
 LONGEST_CADENCE = 8
 
 

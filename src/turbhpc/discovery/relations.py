@@ -1,0 +1,172 @@
+"""A law as it stands in the summary: in the user's variables, with errors, bounds and artefacts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from turbhpc.discovery.candidates import CURL, fields_of, is_rate, time_order
+from turbhpc.discovery.fit import Fit
+from turbhpc.discovery.spider import Law, leading_term
+from turbhpc.regression.greedy import greedy_curve
+from turbhpc.terms import Term
+
+# A bound is this many standard errors beyond the estimate.
+BOUND = 4.0
+# A term that is left out is worth a bound if it is this significant and this large a share.
+SUSPECT, SUSPECT_SHARE = 3.5, 1e-3
+CURVE_TERMS = 12
+
+_STEPPER_ERRORS = {3: "time-stepper dispersion", 4: "time-stepper dissipation"}
+
+
+def relation_entry(
+    terms: dict[str, float], residual: float, kind: str = "constraint", **details: Any
+) -> dict[str, Any]:
+    """The keys that every relation has."""
+    return {
+        "kind": kind,
+        "terms": terms,
+        "stderr": dict.fromkeys(terms, 0.0),
+        "frequency": dict.fromkeys(terms, 1.0),
+        "unresolved": {},
+        "up_to_gradient": False,
+        "residual": residual,
+        **details,
+    }
+
+
+def describe(law: Law) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The law's entry under `relations`, and its entries under `artefacts`."""
+    candidates, terms = law.candidates, law.candidates.terms
+    centred, unresolved = _without_doubtful(law)
+    unresolved |= _bounds(law, centred)
+    fit = _in_raw_variables(law, centred)
+    offsets = candidates.time_offsets(fit.terms, fit.coefficients)
+    artefacts = [
+        _artefact(fit, place, terms, offsets.get(column), candidates.rows.step)
+        for place, column in enumerate(fit.terms)
+        if column in offsets or time_order(terms[column]) > 2
+    ]
+    numerical = {artefact["term"] for artefact in artefacts}
+    places = [0, *sorted(range(1, len(fit.terms)), key=lambda place: _reading_order(fit, place, terms))]
+    names = {terms[fit.terms[place]].name: place for place in places}
+    names = {name: place for name, place in names.items() if name not in numerical}
+    frequency = _frequencies(law, centred)
+    entry = relation_entry(
+        {name: float(fit.coefficients[place]) for name, place in names.items()},
+        centred.relative_residual,
+        "equation" if time_order(terms[fit.terms[0]]) else "constraint",
+        stderr={name: float(fit.stderr[place]) for name, place in names.items()},
+        frequency={name: frequency.get(fit.terms[place], 1.0) for name, place in names.items()},
+        unresolved={terms[column].name: bound for column, bound in unresolved.items()},
+        up_to_gradient=law.up_to_gradient,
+        noise_limited=centred.noise_limited,
+        curve=_greedy_curve(law),
+    )
+    return entry, artefacts
+
+
+def _reading_order(fit: Fit, place: int, terms: Sequence[Term]) -> tuple[int, int]:
+    """Products first, then terms by rising order of derivative, as equations are usually written."""
+    monomial = max(terms[fit.terms[place]].components, key=len)
+    factors = next(iter(monomial), ())
+    order = sum(sum(factor.space) for factor in factors)
+    return -len(factors), {0: 2, 1: 1}.get(order, order + 1)
+
+
+def _bound(fit: Fit, place: int) -> float:
+    return float(abs(fit.coefficients[place]) + BOUND * fit.stderr[place])
+
+
+def _without_doubtful(law: Law) -> tuple[Fit, dict[int, float]]:
+    """In noise, a small term may owe its place to a look-alike. Then neither is established."""
+    fit, bounds = law.fit, {}
+    if not fit.noise_limited:
+        return fit, bounds
+    for column in [c for c, gain in zip(fit.terms, fit.gains, strict=True) if gain < 3]:
+        if column in law.search.required:
+            continue
+        rest = fit.without(column)
+        others = [other for other in law.in_play if other != column]
+        for rival in rest.most_promising(others, 2):
+            if fit.adding(rival).significance[fit.terms.index(column)] < 2:
+                bounds[column] = _bound(fit, fit.terms.index(column))
+                bounds[rival] = _bound(rest.adding(rival), -1)
+                fit = rest
+                break
+    return fit, bounds
+
+
+def _bounds(law: Law, fit: Fit) -> dict[int, float]:
+    """Diffusion always gets a bound if it is missing: without one, Euler would pass for the truth."""
+    terms = law.candidates.terms
+    bounds = {}
+    for column in fit.most_promising(law.search.allowed, 2):
+        trial = fit.adding(column)
+        if trial.significance[-1] > SUSPECT and trial.shares[-1] > SUSPECT_SHARE:
+            bounds[column] = _bound(trial, -1)
+    if is_rate(law.terms[0]):
+        (name,) = fields_of(law.terms[0])
+        axis = law.candidates.vocabulary.axes[0]
+        for column, term in enumerate(terms):
+            diffusion = (f"lap({name})", f"d{axis}(d{axis}({name}))")
+            if term.name in diffusion and column not in fit.terms:
+                bounds[column] = _bound(fit.adding(column), -1)
+    return bounds
+
+
+def _in_raw_variables(law: Law, centred: Fit) -> Fit:
+    candidates = law.candidates
+    system, columns = candidates.raw, candidates.in_raw_variables(centred.terms)
+    if law.up_to_gradient:
+        system, columns = system.of_kind(CURL), candidates.gradients(columns)[0]
+    elif len(system) != len(centred.system):
+        system = system.of_kind(0)
+    # Only terms that centring may have added, or made necessary, are judged again.
+    lower = {c for column in centred.terms for c in candidates.in_raw_variables([column])[1:]}
+    settled = [c for c in columns if c not in lower or c in law.search.required]
+    search = replace(law.search, system=system, required=settled)
+    fit = search.prune(Fit(system, columns, centred.weights), reweight=False)
+    leader = leading_term(fit, candidates)
+    return Fit(system, [leader, *(c for c in fit.terms if c != leader)], fit.weights)
+
+
+def _frequencies(law: Law, centred: Fit) -> dict[int, float]:
+    search = replace(law.search, system=centred.system)
+    if not law.up_to_gradient:
+        search = replace(search, allowed=law.in_play)
+    return dict(zip(centred.terms, search.frequencies(centred).tolist(), strict=True))
+
+
+def _artefact(
+    fit: Fit, place: int, terms: Sequence[Term], offset: float | None, steps: np.ndarray
+) -> dict[str, Any]:
+    term = terms[fit.terms[place]]
+    entry = {
+        "name": _STEPPER_ERRORS.get(time_order(term), "time offset"),
+        "term": term.name,
+        "relation": terms[fit.terms[0]].name,
+        "coefficient": float(fit.coefficients[place]),
+        "stderr": float(fit.stderr[place]),
+    }
+    if offset is not None and time_order(term) < 3:
+        in_steps = None if np.isnan(steps).any() else offset / float(steps.mean())
+        entry |= {"offset": offset, "offset_in_steps": in_steps}
+    return entry
+
+
+def _greedy_curve(law: Law) -> list[dict[str, Any]]:
+    """The convection paper's residual against number of terms, for the terms then in play."""
+    system, columns = law.candidates.plain, law.in_play
+    factor = system.factor(system.first_weights(system.values, columns), columns)
+    unit = factor / np.maximum(np.linalg.norm(factor, axis=0), 1e-300)
+    return [
+        {
+            "size": len(step.indices),
+            "residual": step.residual / float(np.abs(step.coefficients).max()),
+            "terms": [law.candidates.terms[columns[index]].name for index in step.indices],
+        }
+        for step in reversed(greedy_curve(unit)[-CURVE_TERMS:])
+    ]

@@ -1,0 +1,131 @@
+"""A summary as plain text, for a terminal or a batch log."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+Entry = Mapping[str, Any]
+
+WIDTH = 100
+
+
+def summary_text(summary: Entry, folder: Path) -> str:
+    relations = summary["relations"]
+    laws = [relation for relation in relations if relation["kind"] != "boundary"]
+    sections = {
+        "The analysis stopped early": _wrapped([summary["error"]] if "error" in summary else []),
+        "Relations": [line for law in laws for line in _relation_lines(law)]
+        or (["no relation found"] if "method" in summary else []),
+        "Walls": _wall_lines([relation for relation in relations if relation["kind"] == "boundary"]),
+        "Withheld, since they may not be laws": _wrapped(
+            [f"{equation_text(entry)}  ({entry['reason']})" for entry in summary.get("withheld", [])]
+        ),
+        "Numerical artefacts": [_artefact_line(artefact) for artefact in summary["artefacts"]],
+        "Verdict on the simulation": _verdict_lines(summary["verdict"]),
+        "Closure scores": _closure_table(summary["closures"]),
+        "Notes": _wrapped(
+            [*summary["notes"], *(f"Skipped {name}: {why}" for name, why in summary["skipped"].items())]
+        ),
+    }
+    blocks = [
+        "\n".join([title, *(f"  {line}" for line in lines)]) for title, lines in sections.items() if lines
+    ]
+    return "\n\n".join([*blocks, _cost_line(summary, folder)])
+
+
+def equation_text(relation: Entry) -> str:
+    """The terms with as many digits as their errors warrant."""
+    parts = []
+    for name, coefficient in relation["terms"].items():
+        size = _number(abs(coefficient), relation["stderr"][name])
+        product = size if name == "1" else name if size == "1" else f"{size}*{name}"
+        parts.append(f"{'-' if coefficient < 0 else '+'} {product}")
+    left = " ".join(parts).removeprefix("+ ")
+    return f"{left} = {'a gradient' if relation['up_to_gradient'] else '0'}"
+
+
+def _number(value: float, error: float) -> str:
+    digits = 7 if not error or not value else 1 + math.ceil(math.log10(value / error))
+    return f"{value:.{min(max(digits, 2), 7)}g}"
+
+
+def _relation_lines(relation: Entry) -> list[str]:
+    remarks = [f"residual {relation['residual']:.1e}"]
+    if relation.get("noise_limited"):
+        remarks.append("limited by noise")
+    if relation.get("proven") is False:
+        remarks.append("NOT PROVEN OPTIMAL: the search was cut short")
+    lines = [equation_text(relation), f"    {relation['kind']}, {', '.join(remarks)}"]
+    lines += _table(
+        [
+            [f"    {name}", f"{value: .8g}", f"+- {relation['stderr'][name]:.1e}",
+             f"selected {relation['frequency'][name]:.0%}"]
+            for name, value in list(relation["terms"].items())[1:]
+        ]
+    )  # fmt: skip
+    lines += [
+        f"    not resolved: {name} may be present, with a coefficient up to {bound:.2g} in size"
+        for name, bound in relation["unresolved"].items()
+    ]
+    return lines
+
+
+def _wall_lines(conditions: Sequence[Entry]) -> list[str]:
+    walls: dict[str, list[str]] = {}
+    for condition in conditions:
+        walls.setdefault(condition["wall"], []).append(equation_text(condition))
+    return [f"{wall}:  {',   '.join(texts)}" for wall, texts in walls.items()]
+
+
+def _artefact_line(artefact: Entry) -> str:
+    line = f"{artefact['name']}: {artefact['coefficient']:.2g}*{artefact['term']} beside {artefact['relation']}"
+    if artefact.get("offset_in_steps") is not None:
+        line += f" (stored {artefact['offset_in_steps']:.2f} steps ahead)"
+    return line
+
+
+def _verdict_lines(verdict: Entry) -> list[str]:
+    if not verdict:
+        return []
+    advice = [f"advice: {item}" for item in verdict["advice"]]
+    return _wrapped([verdict["status"], *verdict["reasons"], *advice])
+
+
+def _closure_table(closures: Sequence[Entry]) -> list[str]:
+    def score(value: float | None, form: str) -> str:
+        return "-" if value is None else format(value, form)
+
+    rows = [
+        [
+            f"{entry['target']} {entry.get('field') or ''}".strip(),
+            f"{entry['filter']} {entry['width']}",
+            f"{entry['model']} {entry['variant']}".strip(),
+            score(entry["scores"].get("mse"), ".2e"),
+            score(entry["scores"].get("r2"), " .3f"),
+            score(entry["scores"].get("correlation"), " .3f"),
+        ]
+        for entry in closures
+    ]
+    return _table([["target", "filter", "model", "MSE", " R^2", " correlation"], *rows]) if rows else []
+
+
+def _cost_line(summary: Entry, folder: Path) -> str:
+    cost = summary["cost"]
+    line = f"{summary['frames']} frames analysed"
+    if cost.get("analysis_seconds") is not None:
+        line += f" in {cost['analysis_seconds']:.1f} s"
+    if cost.get("solver_seconds"):
+        line += f" ({cost['analysis_seconds'] / cost['solver_seconds']:.1%} of the solver's time)"
+    return f"{line}; {cost['bytes_written'] / 1e6:.1f} MB written to {folder}"
+
+
+def _wrapped(sentences: Sequence[str]) -> list[str]:
+    options: dict[str, Any] = {"subsequent_indent": "  ", "break_long_words": False, "break_on_hyphens": False}
+    return [line for text in sentences for line in textwrap.wrap(text, WIDTH, **options)]
+
+
+def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
