@@ -10,12 +10,13 @@ from functools import partial
 import numpy as np
 
 from turbhpc.errors import InputError
+from turbhpc.grid.axes import Axis
 from turbhpc.grid.domain import Box, Component, Domain, box_shape, whole
 from turbhpc.grid.frames import Stamp
 from turbhpc.grid.lagrange import Array
 from turbhpc.sources.archive import values as checks
 from turbhpc.sources.archive.arrays import Coordinates, GridArray, grid_arrays
-from turbhpc.sources.archive.catalog import Catalog, Slices
+from turbhpc.sources.archive.catalog import UNREADABLE, Catalog, DamageError, Slices, unsettled
 from turbhpc.sources.archive.fields import Source, assemble_fields, wanted_variables
 from turbhpc.sources.archive.grids import StoredAxis, load_points, settle_axis
 from turbhpc.sources.archive.timeline import Snapshot, timeline
@@ -54,7 +55,7 @@ class Archive:
         arrays = [array for array in arrays if array.key in used]
         self._sizes = arrays[0].sizes
         self.stored_order = tuple(role for role in arrays[0].roles if role)
-        self._snapshots = _from(start, self._timeline(arrays, coordinates))
+        self._snapshots = _from(start, self._timeline(arrays, coordinates), self.notes)
         self.axes = self._settle_axes(arrays, coordinates)
         self.domain = Domain(tuple(stored.axis for stored in self.axes), found)
         self.notes = list(dict.fromkeys(self.notes))
@@ -86,7 +87,9 @@ class Archive:
     @property
     def slowest_axis(self) -> int:
         """The axis of the domain along which slabs are contiguous in the files."""
-        return next(list(self._sizes).index(r) for r in self.stored_order if r in self._sizes)
+        array = self._snapshots[0].array
+        roles = array.roles[:: -1 if array.variable.fortran_order else 1]
+        return next(list(self._sizes).index(role) for role in roles if role in self._sizes)
 
     def verify(self, frames: Sequence[int]) -> None:
         """Raise now, from what the files record and without reading, if a part is unwritten."""
@@ -245,16 +248,28 @@ class Archive:
         for flag in ("periodic", "extent", "points"):
             for name in set(getattr(settings, flag) or ()) - set(first.roles):
                 raise InputError(f"--{flag} names {name}, but {first} has no such axis")
+        points = {
+            name: _points(name, arrays, coordinates)
+            for name in self._sizes
+            if name not in settings.extent
+        }
+        if missing := [name for name, found in points.items() if found is None]:
+            raise unsettled(
+                f"{first} has no grid along {', '.join(missing)} at any time; give ends "
+                f"(--extent {missing[0]}=0:1) or a variable of points (--coord {missing[0]}=NAME)",
+                *(f"--extent={name}=START:STOP" for name in missing),
+            )
         axes = []
         for name, size in self._sizes.items():
-            points = None if name in settings.extent else _points(name, arrays, coordinates)
             known = first.catalog.axes.get(first.dimension(name))
-            if known and name not in settings.coords:
+            if known and _stands(known, name, settings):
                 axes.append(StoredAxis(dataclasses.replace(known, name=name), range(size)))
             else:
                 sample = partial(self._sample, name)
                 axes.append(
-                    settle_axis(name, size, points, sample, settings, str(first), self.notes)
+                    settle_axis(
+                        name, size, points.get(name), sample, settings, str(first), self.notes
+                    )
                 )
         dropped = [size - len(s.cells) for s, size in zip(axes, self._sizes.values(), strict=True)]
         if settings.ghosts is None and max(dropped) > 1 and min(dropped) <= 1:
@@ -268,12 +283,28 @@ class Archive:
         return axes
 
 
-def _from(start: float | None, snapshots: list[Snapshot]) -> list[Snapshot]:
+def _stands(known: Axis, name: str, settings: DataSettings) -> bool:
+    """Whether the settings leave alone an axis that the format knows."""
+    ends = known.start, known.stop
+    return (
+        name not in settings.coords
+        and not settings.ghosts
+        and dict[str, object](settings.extent.items()).get(name, ends) == ends
+        and (settings.periodic is None or known.periodic == (name in settings.periodic))
+    )
+
+
+def _from(start: float | None, snapshots: list[Snapshot], notes: list[str]) -> list[Snapshot]:
     kept = [snapshot for snapshot in snapshots if start is None or snapshot.time >= start]
     if not kept:
         last = max(snapshot.time for snapshot in snapshots)
         raise InputError(f"start = {start:g} leaves no frame: the last is at t = {last:g}")
-    return kept
+    stepped = [each for each in kept if each.time != each.array.catalog.initial_time]
+    if 0 < len(stepped) < len(kept):
+        notes.append(
+            "the initial condition is left out: it has no pressure and obeys no constraint"
+        )
+    return stepped or kept
 
 
 def _points(axis: str, arrays: list[GridArray], coordinates: Coordinates) -> Array | None:
@@ -308,5 +339,5 @@ def _blaming(snapshot: Snapshot, source: Source) -> Iterator[GridArray]:
     array = snapshot.slots[source.key][0]
     try:
         yield array
-    except (InputError, OSError) as error:
-        raise InputError(f"{array} at t = {snapshot.time:g}: {error}") from error
+    except (InputError, *UNREADABLE) as error:
+        raise DamageError(f"{array} at t = {snapshot.time:g}: {error}") from error

@@ -3,14 +3,14 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from turbhpc.errors import InputError, suggestion
-from turbhpc.sources.archive.catalog import Catalog, Variable
+from turbhpc.sources.archive.catalog import Catalog, Variable, unsettled
 from turbhpc.study.data import COMPONENT, RUN, SPACE, TIME, DataSettings
 
 _AFFIXED = r"(?:n|dim_|coord_|grid_)?{0}(?:{0}|s|[_-]?(?:c|coord|coords|coordinate|grid|axis))?"
@@ -67,7 +67,7 @@ class Coordinates:
     """Finds the variables that hold points and times: beside an array, or in a file of its own."""
 
     def __init__(self, catalogs: Sequence[Catalog], settings: DataSettings) -> None:
-        self._stated: dict[str, str] = {axis: name for axis, name in settings.coords.items()}
+        self._stated: dict[str, str] = dict(settings.coords.items())
         self._found = {catalog: self._search(catalog) for catalog in catalogs}
         self._shared = [
             catalog
@@ -90,13 +90,14 @@ class Coordinates:
             if np.asarray(value).dtype.kind in "fiu"
         }
         found: dict[str, dict[str, Variable]] = {}
-        for name, variable in [*catalog.variables.items(), *numbers.items()]:
+        named = {**numbers, **catalog.variables}
+        for name in sorted(named, key=lambda name: (name not in catalog.variables, len(name))):
             axis = self.axis_of(name)
-            stated = name in self._stated.values()
             # A count such as nx is not a coordinate, and an attribute such as x rarely is.
-            if axis and (stated or not re.match("(.*/)?n", name, re.IGNORECASE)):
-                if stated or axis == TIME or name in catalog.variables:
-                    found.setdefault(axis, {}).setdefault(name.rpartition("/")[0], variable)
+            is_count = name.rpartition("/")[2].lower().startswith("n")
+            likely = not is_count and (axis == TIME or name in catalog.variables)
+            if axis and (likely or axis in self._stated):
+                found.setdefault(axis, {}).setdefault(name.rpartition("/")[0], named[name])
         return found
 
     def axis_of(self, name: str) -> str | None:
@@ -245,10 +246,14 @@ def _roles(catalog: Catalog, name: str, settings: DataSettings, coordinates: Coo
         return matches[0]
     if matches:
         orders = " or ".join(",".join(filter(None, roles)) for roles in matches[:6])
-        raise InputError(f"{what} could be stored as {orders}; say which with --axes")
-    raise InputError(
+        raise unsettled(
+            f"{what} could be stored as {orders}; say which with --axes", "--axes=ORDER"
+        )
+    raise unsettled(
         f"{what} has no grid that fits it; give its stored order (--axes t,z,y,x) and, for each "
-        "axis, its ends (--extent x=0:4) or the variable that holds its points (--coord x=NAME)"
+        "axis, its ends (--extent x=0:4) or the variable that holds its points (--coord x=NAME)",
+        "--axes=ORDER",
+        *["--extent=AXIS=START:STOP"] * (not lengths.keys() - {TIME}),
     )
 
 
@@ -267,8 +272,8 @@ def _named_roles(variable: Variable, coordinates: Coordinates, what: str) -> Rol
     return tuple(roles) if named and not unknown and len(set(named)) == len(named) else None
 
 
-def _stated_order(attributes: object) -> tuple[str, ...]:
-    text = attributes.get("axes", "")  # type: ignore[attr-defined]
+def _stated_order(attributes: Mapping[str, object]) -> tuple[str, ...]:
+    text = attributes.get("axes", "")
     words = re.findall(r"\w+", text.decode() if isinstance(text, bytes) else str(text))
     order = tuple(word if word in (COMPONENT, RUN) else axis_called(word) or "" for word in words)
     return order if all(order) else ()

@@ -4,11 +4,16 @@ A format's module has one function, `open_catalog(path: Path, settings: DataSett
 It opens the file read-only and reads no large array. `Archive` works out what the arrays mean.
 """
 
+import glob
 import importlib
+import mmap
 import os
 import re
+import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +25,9 @@ from turbhpc.study.data import DataSettings
 
 Slices = tuple[slice, ...]
 """One slice per dimension, each with an explicit start and stop inside the array, and no step."""
+
+UNREADABLE = (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error)
+"""What libraries raise on a damaged file."""
 
 _MODULES = {
     ".bp": "adios_file",
@@ -49,12 +57,34 @@ class Variable:
     dims: tuple[str, ...] = ()
     attributes: Mapping[str, Any] = field(default_factory=dict)
     check: Callable[[Slices], None] = lambda region: None
+    fortran_order: bool = False
+    """The first dimension is the fastest in the file after all."""
 
     @classmethod
     def holding(cls, values: Any, dims: tuple[str, ...] = ()) -> "Variable":
         """A variable over an array that is already in memory."""
         array = np.asarray(values)
-        return cls(array.shape, array.dtype, array.__getitem__, dims)
+        return cls(
+            array.shape, array.dtype, array.__getitem__, dims, fortran_order=np.isfortran(array)
+        )
+
+    @classmethod
+    def mapping(
+        cls,
+        path: Path,
+        shape: tuple[int, ...],
+        dtype: np.dtype,
+        offset: int,
+        strides: tuple[int, ...] | None = None,
+    ) -> "Variable":
+        """A variable over bytes of a file. Each read has its own map, whose pages go with it."""
+
+        def read(region: Slices) -> np.ndarray:
+            with open(path, "rb") as file:
+                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            return np.ndarray(shape, dtype, mapped, offset, strides)[region]
+
+        return cls(shape, dtype, read, fortran_order=bool(strides and strides[0] < strides[-1]))
 
     def load(self) -> np.ndarray:
         region = tuple(slice(0, size) for size in self.shape)
@@ -81,11 +111,32 @@ class Catalog:
     """Shared by files known to come from one run. Otherwise the folder and the values decide."""
     stored_component_order: bool = False
     """Components follow the stored order of the axes, not x, y, z."""
+    initial_time: float | None = None
+    """The time of a frame that was written before the solver's first step."""
+
+
+class DamageError(InputError):
+    """Stored values are missing or unusable. No description of the file will help."""
+
+
+def unsettled(message: str, *flags: str) -> InputError:
+    """An error that more flags would settle. `inspect` puts them in the command that it prints."""
+    error = InputError(message)
+    vars(error)["flags"] = flags
+    return error
+
+
+@lru_cache(maxsize=32)
+def kept(load: Callable[..., Any], *arguments: Any) -> Any:
+    """Open datasets and unpacked arrays, for the next read. `kept.cache_clear()` lets them go."""
+    return load(*arguments)
 
 
 def open_catalogs(paths: Iterable[str | os.PathLike[str]], settings: DataSettings) -> list[Catalog]:
     """The catalogs of the given files, and of the data files in the given folders."""
-    files = [file for path in paths for file in _files(Path(path), settings)]
+    kept.cache_clear()
+    found = {file for path in paths for file in _files(Path(path), settings)}
+    files = {_whole_set(file) for file in found}
     distinct = {file.resolve(): file for file in files}
     if not distinct:
         raise InputError("no file was given")
@@ -96,6 +147,22 @@ def natural_order(name: object) -> list[Any]:
     """A sort key that puts s2 before s10."""
     parts = re.split(r"(\d+)", str(name))
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def rank_files(path: Path) -> list[Path]:
+    """If this is one rank's file of a Dedalus set, NAME_s1_p0.h5, all those of that set."""
+    match = re.fullmatch(r"(.*_s\d+_p)\d+\.h5", path.name)
+    files = path.parent.glob(f"{glob.escape(match[1])}*.h5") if match else ()
+    return sorted(files, key=natural_order)
+
+
+def _whole_set(path: Path) -> Path:
+    """The one file that stands for all the ranks' files."""
+    if not re.search(r"_s\d+_p\d+\.h5$", path.name):
+        return path
+    joint = Path(os.path.normpath(path.parent / "..")) / f"{path.name.rpartition('_p')[0]}.h5"
+    first = path.with_name(f"{path.name.rpartition('_p')[0]}_p0.h5")
+    return next((file for file in (joint, first) if file.exists()), None) or rank_files(path)[0]
 
 
 def _files(path: Path, settings: DataSettings) -> list[Path]:
@@ -139,5 +206,5 @@ def _open(path: Path, settings: DataSettings) -> Catalog:
     reader = importlib.import_module(f"turbhpc.sources.archive.{module}")
     try:
         return reader.open_catalog(path, settings)
-    except (OSError, EOFError, ValueError) as error:
+    except UNREADABLE as error:
         raise InputError(f"cannot read '{path}', which may be truncated: {error}") from error

@@ -101,11 +101,6 @@ def settle_axis(
         raise InputError(f"--ghosts leaves fewer than 2 of the {size} points along {name}")
     if points is not None:
         points = _checked(name, points, size, cells, where)
-    elif name not in settings.extent:
-        raise InputError(
-            f"{where} has no grid along {name}; give its ends with --extent {name}=0:1, "
-            f"or the variable that holds its points with --coord {name}=NAME"
-        )
     stated = None if settings.periodic is None else name in settings.periodic
     if points is None:
         even = _spread(name, settings) in ("uniform", "centred")

@@ -11,7 +11,7 @@ import numpy as np
 from turbhpc.errors import InputError
 from turbhpc.grid.lagrange import Array
 from turbhpc.sources.archive.arrays import Coordinates, GridArray
-from turbhpc.sources.archive.catalog import natural_order
+from turbhpc.sources.archive.catalog import DamageError, natural_order, unsettled
 from turbhpc.sources.archive.grids import load_points, without_rounding
 from turbhpc.study.data import RUN, TIME, DataSettings
 
@@ -90,7 +90,7 @@ def _segments(
     ):
         for array in holder:
             if array.size(TIME) < len(times):
-                raise InputError(
+                raise DamageError(
                     f"{array} ends before t = {times[array.size(TIME)]:g}: it has "
                     f"{array.size(TIME)} of {len(times)} frames, so its writer did not finish"
                 )
@@ -131,9 +131,10 @@ def _times(
         elif lone and counts[position] == 1:
             values = np.zeros(1)
         else:
-            raise InputError(
+            raise unsettled(
                 f"{array} has no times; give the time between frames with --dt, "
-                "or the variable that holds them with --coord t=NAME"
+                "or the variable that holds them with --coord t=NAME",
+                "--dt=STEP",
             )
         if len(arrays) > 1 and len(values) == sum(counts) and len(set(map(id, found))) == 1:
             values = values[sum(counts[:position]) :][: counts[position]]  # One list for all.

@@ -12,7 +12,7 @@ _STRIDE = 8
 def as_real(values: np.ndarray) -> np.ndarray:
     """Native float32 or float64, with no copy if it is that already."""
     single = values.dtype.kind == "f" and values.dtype.itemsize <= 4
-    return np.asarray(values, dtype=np.float32 if single else np.float64)
+    return np.require(values, np.float32 if single else np.float64, ["ALIGNED", "ENSUREARRAY"])
 
 
 def is_nearly_real(values: np.ndarray) -> bool:
