@@ -45,6 +45,8 @@ def test_the_contract_spellings_are_canonical(vocabulary):
         (SOLID, "cross(ez, T*u)", "T*cross(ez,u)", 3),
         (SOLID, "dz(rho0)*(u@ez)", "u@grad(rho0)", 3),
         (SOLID, "curl(u)", "curl(u)", 2),
+        (SOLID, "(u@curl(u))*(ez*ez+ex*ex+ey*ey)", "(u@curl(u))*(ex*ex+ey*ey+ez*ez)", 3),
+        (SOLID, "lap(lap(T))**6", "lap(lap(T))**6", 30),
         (LINE, "dx(u)*u", "u*dx(u)", 3),
         (LINE, "u*grad(u)", "u*dx(u)", 3),
         (LINE, "lap(u)", "dx(dx(u))", 3),

@@ -112,15 +112,15 @@ def _directions(vocabulary: Vocabulary, chiral: bool) -> list[int]:
     return directions
 
 
-def _products(shapes: Sequence[Shape], total: int, start: int = 0) -> Iterator[tuple[Shape, ...]]:
-    """Each multiset of `shapes[start:]` whose complexity is `total`."""
+def _products(shapes: Sequence[Shape], total: int) -> Iterator[tuple[Shape, ...]]:
+    """Each multiset of `shapes` whose complexity is `total`."""
     if total == 0:
         yield ()
         return
-    for number in range(start, len(shapes)):
-        left = total - complexity_of(shapes[number : number + 1])
-        if left >= 0:
-            yield from ((shapes[number], *rest) for rest in _products(shapes, left, number))
+    fitting = [shape for shape in shapes if shape.space + shape.time < total]
+    for number, shape in enumerate(fitting):
+        for rest in _products(fitting[number:], total - complexity_of([shape])):
+            yield shape, *rest
 
 
 def _diagrams(

@@ -12,8 +12,9 @@ from turbhpc.terms.spelling import spell
 from turbhpc.terms.term import Term, entries
 from turbhpc.terms.vocabulary import Vocabulary
 
+# The search for a canonical name grows factorially. Beyond these it keeps the user's spelling.
 _MAX_SEARCH = 300
-"""Diagrams to try for a canonical name. Only products of many tensors have more."""
+_MAX_INDICES = 10
 
 _RANK_NAMES = ("a scalar", "a vector", "a matrix")
 
@@ -131,6 +132,8 @@ def _diagrams_like(
     monomials = [(i, m) for i, p in zip(free, components, strict=True) for m in p]
     fewest = [min(i.count(axis) + _occurrences(axis, m) for i, m in monomials) for axis in axes]
     shapes = shapes_of(monomials[0][1], vocabulary)
+    if sum(vocabulary.ranks[shape.symbol] + shape.space for shape in shapes) > _MAX_INDICES:
+        return
     choices = sorted(
         (sum(counts), chiral, counts)
         for chiral in (False, True)
