@@ -13,7 +13,7 @@ from turbhpc.discovery.library import (
 )
 from turbhpc.discovery.profiles import tabulate
 from turbhpc.discovery.rows import Rows, save_rows
-from turbhpc.discovery.timeline import DURATIONS, FEWEST_FRAMES, MARGIN, Timeline
+from turbhpc.discovery.timeline import DURATIONS, Timeline
 from turbhpc.discovery.windows import place_windows
 from turbhpc.errors import InputError
 from turbhpc.grid.domain import Domain, Factor
@@ -28,14 +28,11 @@ MOST_INTEGRALS = 20_000
 
 class WindowAnalysis:
     dense = True
-    fewest_frames = FEWEST_FRAMES
 
     def __init__(self, domain: Domain, study: Study) -> None:
         settings = study.discovery
         self._domain = domain
         self.every = settings.every
-        # A solver's data is clean, so several short bursts are worth more than one long one.
-        self.burst = max(settings.durations or DURATIONS[:2]) + 2 * MARGIN + 1
         libraries = build_libraries(domain, settings)
         componentwise = wants_componentwise(domain, settings)
         further = componentwise_terms(libraries.vocabulary) if componentwise else []
@@ -89,4 +86,5 @@ class WindowAnalysis:
     def summarise(group: h5py.Group, domain: Domain, study: Study, summary: dict[str, Any]) -> None:
         from turbhpc.discovery.findings import add_findings
 
-        add_findings(Rows(group, domain), study, summary)
+        chosen = study.discovery.widths or study.discovery.durations
+        add_findings(Rows(group, domain, None if chosen else summary.get("scales")), study, summary)

@@ -37,6 +37,7 @@ class Candidates:
         self._centred = [centred[term] for term in self.terms]
         self.centred = self._system(self._centred)
         self.allowed = [column for column, term in enumerate(self.terms) if term not in errors]
+        self._replaced: dict[int, np.ndarray] = {}
 
     def nuisances(self, target: int) -> dict[int, float]:
         """The stepper's errors in a field's equation, each with the most that it could amount to."""
@@ -115,25 +116,28 @@ class Candidates:
         return corollaries(relation, self.terms, self.vocabulary)
 
     def drop_corollaries(self, relation: Mapping[Term, float]) -> None:
-        """Take out of play one term for each corollary, the one that the others can replace."""
-        sizes = np.linalg.norm(self.plain.values, axis=0) + np.linalg.norm(self.plain.round_off, axis=0)
-        timed = np.array([time_order(term) > 0 for term in self.terms])
-        implied = self.implied_by(relation)
-        for index, row in enumerate(implied):
-            members = [column for column in self.allowed if row[column]]
-            if len(members) < np.count_nonzero(row) or not members:
+        """Take out of play one term for each corollary: one that the others can replace."""
+        dropped = set()
+        for row in self.implied_by(relation):
+            for column, earlier in self._replaced.items():
+                change = earlier * (row[column] / earlier[column])
+                row = np.where(np.abs(row - change) <= 1e-10 * np.abs(change), 0, row - change)
+            members = np.flatnonzero(row)
+            if not len(members):
                 continue
-            shares = np.abs(row[members]) * sizes[members]
-            major = np.array(members)[shares >= 0.05 * shares.max()]
-            dropped = [max(major, key=lambda column: self.terms[column].complexity * 10**4 + column)]
-            if timed[members].any() and not timed[members].all():
-                # On a nearly steady flow the other terms would nearly balance without the rate.
-                dropped = [max(np.array(members)[timed[members]]), members[int(np.argmax(shares))]]
-            self.allowed = [column for column in self.allowed if column not in dropped]
-            later = implied[index + 1 :]
-            change = np.outer(later[:, dropped[0]] / row[dropped[0]], row)
-            later -= change
-            later[np.abs(later) <= 1e-10 * np.abs(change)] = 0
+            shares = np.abs(row[members]) * self._sizes[members]
+            major = members[shares >= 0.05 * shares.max()]
+            timed = [column for column in members if time_order(self.terms[column])]
+            pivot = max(timed or major, key=lambda c: (self.terms[c].complexity, c))
+            self._replaced[pivot] = row
+            dropped.add(pivot)
+            if timed:  # On a nearly steady flow the other terms would nearly balance without the rate.
+                dropped.add(members[np.argmax(shares)])
+        self.allowed = [column for column in self.allowed if column not in dropped]
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        return np.linalg.norm(np.hypot(self.plain.values, self.plain.round_off), axis=0)
 
 
 def time_order(term: Term) -> int:
@@ -147,6 +151,10 @@ def fields_of(term: Term) -> set[str]:
 
 def is_linear(term: Term) -> bool:
     return all(len(monomial) == 1 for polynomial in term.components for monomial in polynomial)
+
+
+def is_divergence(term: Term) -> bool:
+    return any(term.name == f"div({name})" for name in fields_of(term))
 
 
 def is_rate(term: Term) -> bool:

@@ -87,13 +87,13 @@ class Fit:
         else:
             families = (groups.epochs, *groups.bands, *groups.sizes)
             trials += [(self.residual, labels) for labels in families if labels.max() > 0]
-        rounding = np.linalg.norm(self._inverse, axis=1) * np.sqrt(np.mean(self.round_off**2))
         errors = [self._jackknife(*trial) for trial in trials]
-        return np.r_[0.0, np.max([rounding, self._independent_error(), *errors], axis=0)]
+        return np.r_[0.0, np.max([self._independent_error(), *errors], axis=0)]
 
     def _independent_error(self) -> Array:
-        spread = self._inverse @ np.linalg.inv(self._information)
-        return np.linalg.norm(spread, axis=1) * np.sqrt(np.mean(self.residual**2))
+        """The least that the error can be: what it would be if no windows overlapped."""
+        influence = self._basis @ np.linalg.solve(self._information, self._inverse.T)
+        return np.sqrt((self.residual**2 + self.round_off**2) @ influence**2)
 
     def _jackknife(self, errors: Array, labels: Array) -> Array:
         """The scatter of the coefficients as each group in turn is held out."""
@@ -131,9 +131,9 @@ class Fit:
 
     @cached_property
     def shares(self) -> Array:
-        """The size of each term against the largest."""
-        sizes = np.linalg.norm(self.contributions, axis=0)
-        return sizes / max(sizes.max(), 1e-300)
+        """The size of each term against the largest, in the kind of row where it counts most."""
+        sizes = group_rms(self.contributions, self.system.groups.kind)
+        return (sizes / np.maximum(sizes.max(axis=1, keepdims=True), 1e-300)).max(axis=0)
 
     def misfit(self, labels: Array) -> Array:
         """In each group, the residual over the largest term."""

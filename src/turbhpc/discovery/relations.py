@@ -62,7 +62,9 @@ def describe(law: Law) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         frequency={name: frequency.get(fit.terms[place], 1.0) for name, place in names.items()},
         unresolved={terms[column].name: bound for column, bound in unresolved.items()},
         up_to_gradient=law.up_to_gradient,
+        shares={name: float(fit.shares[place]) for name, place in names.items()},
         noise_limited=centred.noise_limited,
+        **_residual_maps(law),
         curve=_greedy_curve(law),
     )
     return entry, artefacts
@@ -150,11 +152,30 @@ def _artefact(
         "relation": terms[fit.terms[0]].name,
         "coefficient": float(fit.coefficients[place]),
         "stderr": float(fit.stderr[place]),
+        "share": float(fit.shares[place]),
     }
     if offset is not None and time_order(term) < 3:
         in_steps = None if np.isnan(steps).any() else offset / float(steps.mean())
         entry |= {"offset": offset, "offset_in_steps": in_steps}
     return entry
+
+
+def _residual_maps(law: Law) -> dict[str, Any]:
+    """The residual over the largest term: by height above each wall, and by window size and power."""
+    rows, fit = law.candidates.rows, law.first_fit
+    window, groups = fit.system.window, fit.system.groups
+    walled = [(index, axis) for index, axis in enumerate(rows.domain.axes) if not axis.periodic]
+    profile = {}
+    for (index, axis), labels in zip(walled, groups.bands, strict=True):
+        centres = axis.points[rows.first[window, index] + rows.width[window, index] // 2]
+        positions = np.bincount(labels, centres) / np.bincount(labels)
+        profile[axis.name] = {"position": positions.tolist(), "residual": fit.misfit(labels).tolist()}
+    sweep = {}
+    names = [*(f"width along {name}" for name in rows.domain.axis_names), "duration", "power"]
+    for name, sizes in zip(names, [*rows.width.T, rows.duration, rows.power], strict=True):
+        values, labels = np.unique(sizes[window], return_inverse=True)
+        sweep[name] = {"value": values.tolist(), "residual": fit.misfit(labels).tolist()}
+    return {"residual_profile": profile, "window_sweep": sweep}
 
 
 def _greedy_curve(law: Law) -> list[dict[str, Any]]:

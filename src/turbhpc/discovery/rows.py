@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -18,6 +18,8 @@ Combination = dict[Integral, float]
 ROUND_OFF = 1e-15
 # The smoothing of a test function on a spectral axis is like a window of this width.
 NARROWEST = 17
+# In correlation scales. The test function is above half its peak over 0.3 of the window's width.
+WIDEST = 16
 
 _PER_ROW = ("window", "start", "stop", "duration", "step")
 _PER_WINDOW = ("first", "width", "power")
@@ -53,36 +55,37 @@ def save_rows(
 class Rows:
     """One row for each window in space and time. `first` and `width` are (row, axis)."""
 
-    def __init__(self, group: h5py.Group, domain: Domain) -> None:
+    def __init__(self, group: h5py.Group, domain: Domain, scales: dict[str, Any] | None = None) -> None:
+        """`scales` are the flow's correlation scales. Windows far wider than those are left out."""
         if "values" not in group:
             raise UnsupportedError("no frame was analysed, so there is no window")
         self.domain = domain
-        self.group = group
         self._index = {
             _integral(*entry): index
             for index, entry in enumerate(json.loads(group["integrals"][()]))
         }
-        ones = np.ones((len(group["values"]), 1))
-        self._values = np.hstack([group["values"][()], ones])
-        self._noise = np.hstack([group["noise"][()] * group["noise_scale"][()], 0 * ones])
-        window, self.start, self.stop, self.duration, self.step = (group[k][()] for k in _PER_ROW)
-        self.first, self.width, self.power = (group[key][()][window] for key in _PER_WINDOW)
-        self._window = window
+        keep = _within_scales(group, domain, scales)
+        ones = np.ones((np.count_nonzero(keep), 1))
+        self._values = np.hstack([group["values"][()][keep], ones])
+        self._noise = np.hstack([group["noise"][()][keep] * group["noise_scale"][()], 0 * ones])
+        per_row = (group[key][()][keep] for key in _PER_ROW)
+        self._window, self.start, self.stop, self.duration, self.step = per_row
+        self.first, self.width, self.power = (group[key][()][self._window] for key in _PER_WINDOW)
         if not any(map(self._is_noisy, domain.components)):
             self._noise[:] = 0
 
     def _is_noisy(self, component: Component) -> bool:
         """Whether the noise rows show noise. In clean data they show the flow's fastest part."""
         values, noise, _ = (array[:, 0] for array in self.plain(component))
-        if not noise.any():
-            return False
-        # White noise averages out as the root of a window's volume; fast eddies do so far faster.
+        # White noise averages to a Gaussian that shrinks as the root of the window's volume.
         sizes = [*np.hypot(self.width, NARROWEST).T, self.duration]
         levelled = noise**2 * np.prod(sizes, axis=0)
+        if not noise.any() or np.mean((levelled / levelled.mean()) ** 2) > 5:
+            return False
         for size in sizes:
             _, labels, counts = np.unique(size, return_inverse=True, return_counts=True)
             levels = (np.bincount(labels, levelled) / counts)[counts >= counts.max() / 8]
-            if levels.max() > 6 * levels.min():
+            if levels.max() > 2.5 * levels.min():
                 return False
         # If frames are too far apart to resemble each other, all of the flow passes for noise.
         _, same, counts = np.unique(self._window, return_inverse=True, return_counts=True)
@@ -161,6 +164,22 @@ class Rows:
         axis = self.domain.axes[along]
         edges = np.cumsum(np.r_[0, np.tile(axis.spacing, 2)])
         return edges[self.first[:, along] + self.width[:, along]] - edges[self.first[:, along]]
+
+
+def _within_scales(group: h5py.Group, domain: Domain, scales: dict[str, Any] | None) -> Array:
+    """A window many correlation lengths or times wide averages the signal away.
+
+    The narrowest rung of each ladder always stays, and so does every window if few would be left.
+    """
+    keep = np.ones(len(group["window"]), bool)
+    if not scales:
+        return keep
+    widths = group["width"][()][group["window"][()]]
+    for name, width in zip(domain.axis_names, widths.T, strict=True):
+        keep &= (width <= WIDEST * (scales["points"][name] or np.inf)) | (width == width.min())
+    lengths, duration = group["stop"][()] - group["start"][()], group["duration"][()]
+    keep &= (lengths <= WIDEST * (scales["time"] or np.inf)) | (duration == duration.min())
+    return keep | (keep.mean() < 0.25)
 
 
 def _integral(product: list, space: list[int], time: int) -> Integral:

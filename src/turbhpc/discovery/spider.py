@@ -17,6 +17,7 @@ MOST_GRADIENT_TERMS = 4
 # A first, unweighted look must come this close before a relation is worth refining.
 PROMISING = 2e-2
 MOST_REFINED = 8
+NEAR_MISS = 5e-2
 
 
 @dataclass(eq=False)
@@ -28,7 +29,7 @@ class Law:
     search: Search
     up_to_gradient: bool = False
     curl_fit: Fit | None = None
-    rivals: list[str] = field(default_factory=list)
+    doubt: str | None = None
     in_play: list[int] = field(default_factory=list)
 
     @property
@@ -54,10 +55,11 @@ class Law:
         """Take this relation and its corollaries out of play."""
         fit, own = self.fit, self.candidates
         before = own.allowed
-        # Without its small terms a corollary may fit a library that the whole does not.
-        for least in () if self.up_to_gradient else (0, 1e-2):
-            parts = zip(self.terms, fit.coefficients, fit.shares, strict=True)
-            relation = {term: c for term, c, share in parts if share > least and time_order(term) < 3}
+        if not self.up_to_gradient:
+            parts = zip(self.terms, fit.coefficients, strict=True)
+            numerical = own.time_offsets(fit.terms, fit.coefficients)
+            offsets = [own.terms[column] for column in numerical]
+            relation = {t: c for t, c in parts if time_order(t) < 3 and t not in offsets}
             for space in spaces:
                 space.drop_corollaries(relation)
         fit = self.first_fit
@@ -70,6 +72,8 @@ class Law:
 class Spider:
     max_terms: int
     required: Sequence[Term]
+    near_misses: dict[Term, Law] = field(default_factory=dict)
+    """For each rate, the closest fit that was not good enough for a law."""
 
     def sweep(self, candidates: Candidates) -> list[Law]:
         """The laws that the terms in play obey, each from a different target."""
@@ -99,8 +103,18 @@ class Spider:
             if leader != target and len(fit.terms) > 1:
                 search = self._search(candidates, system, allowed, leader)
                 fit = search.best(leader, fit.weights)
-            if is_law(fit) and all(leader != law.fit.terms[0] for law in found):
-                yield Law(candidates, fit, search)
+            law = Law(candidates, fit, search, candidates.has_curl and system is candidates.curl)
+            law.in_play = candidates.allowed
+            if not is_law(fit):
+                self._note_miss(law)
+            elif all(leader != other.fit.terms[0] for other in found):
+                yield law
+
+    def _note_miss(self, law: Law) -> None:
+        earlier = self.near_misses.get(law.terms[0])
+        limit = earlier.fit.relative_residual if earlier else NEAR_MISS
+        if is_rate(law.terms[0]) and law.fit.relative_residual < limit:
+            self.near_misses[law.terms[0]] = law
 
     def _promising(
         self, system: System, allowed: list[int], terms: Sequence[Term]
@@ -156,16 +170,20 @@ class Spider:
         extra = replace(search, max_terms=MOST_GRADIENT_TERMS + 1, nuisances={}).best(remainder, weights)
         terms = list(dict.fromkeys([*known, *extra.terms[1:]]))
         if not is_law(Fit(candidates.plain, terms, extra.weights), GRADIENT_TOLERANCE):
-            return replace(law, up_to_gradient=True)
+            return law
         both = candidates.centred
+        on_curl = both.groups.kind == CURL
         weights = np.empty(len(both))
-        for mask, part in ((both.groups.kind == CURL, law.fit), (both.groups.kind != CURL, extra)):
+        for mask, part in ((on_curl, law.fit), (~on_curl, extra)):
             weights[mask] = part.weights / np.sqrt(np.mean(part.residual**2 + part.round_off**2))
         search = self._search(candidates, both, candidates.allowed, known[0])
-        fit = Fit.reweighted(both, terms, weights)
-        if fit.noise_limited:  # Then the plain rows know as much about every term as the curl rows.
-            return Law(candidates, search.best(known[0], fit.weights), search)
-        return Law(candidates, search.prune(fit), law.search, curl_fit=law.fit)
+        law = replace(law, up_to_gradient=False)
+        if Fit(both, terms, weights).noise_limited:
+            # Then the plain rows know as much about every term as the curl rows do.
+            return replace(law, fit=search.best(known[0], weights), search=search)
+        # Otherwise pressure's own error is systematic, and must not reach the other terms.
+        weights[~on_curl] *= 1e-3
+        return replace(law, fit=search.prune(Fit(both, terms, weights), reweight=False), curl_fit=law.fit)
 
 
 def leading_term(fit: Fit, candidates: Candidates) -> int:

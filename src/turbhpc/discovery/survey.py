@@ -1,11 +1,11 @@
 """The whole search: one-term laws, then relations best first, each pruning what it implies."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from turbhpc.discovery.candidates import Candidates, fields_of, is_linear, is_rate, time_order
+from turbhpc.discovery.candidates import Candidates, fields_of, is_divergence, is_linear, is_rate, time_order
 from turbhpc.discovery.library import Libraries
 from turbhpc.discovery.rows import Rows
 from turbhpc.discovery.spider import Law, Spider
@@ -25,35 +25,64 @@ ALIKE = 100.0
 
 @dataclass
 class Survey:
-    """`laws` are the multi-term relations, and `identities` the one-term ones with their misfit."""
+    """`laws` are the multi-term relations, and `identities` the one-term ones with their misfit.
 
+    A determined system has one law for each field, so each law claims one from `unexplained`.
+    A relation among fields that are all claimed is a trait of this solution, and is left out.
+    """
+
+    unexplained: set[str]
     laws: list[Law] = field(default_factory=list)
     identities: dict[Term, float] = field(default_factory=dict)
     absent: list[Term] = field(default_factory=list)
+
+    def claim(self, terms: Sequence[Term], evolving: Collection[str] = ()) -> bool:
+        if not time_order(terms[0]) and any(map(is_divergence, terms)):
+            return True  # It determines a pressure, whether or not the data holds one.
+        names = {name for term in terms[: 1 if is_rate(terms[0]) else None] for name in fields_of(term)}
+        choices = sorted(names & self.unexplained, key=lambda name: (name in evolving, name))
+        self.unexplained -= set(choices[:1])
+        return bool(choices)
+
+    def claim_pressures(self) -> None:
+        constraints = [*self.identities, *(t for law in self.laws if not law.evolves for t in law.terms)]
+        constrained = {name for term in filter(is_divergence, constraints) for name in fields_of(term)}
+        for law in self.laws:
+            if law.evolves and fields_of(law.terms[0]) & constrained:
+                names = {term.name for term in law.terms}
+                self.unexplained -= {name for name in self.unexplained if f"grad({name})" in names}
 
 
 def survey(rows: Rows, libraries: Libraries, max_terms: int) -> Survey:
     spaces = [Candidates(rows, terms, libraries.vocabulary) for terms in libraries.by_rank.values() if terms]
     spider = Spider(max_terms, libraries.required)
-    result = Survey()
+    result = Survey({field.name for field in rows.domain.fields})
     rough = find_identities(spaces, result)
+    result.unexplained -= {term.name for term in result.absent}
     swept: dict[int, tuple[list[int], list[Law]]] = {}
     for _ in range(MOST_ROUNDS):
         for index, space in enumerate(spaces):
-            if index not in swept or swept[index][0] != space.allowed:
+            if result.unexplained and (index not in swept or swept[index][0] != space.allowed):
                 swept[index] = (space.allowed, spider.sweep(space))
-        chosen = _next_laws([law for _, laws in swept.values() for law in laws])
-        if not chosen:
+        found = [law for _, laws in swept.values() for law in laws]
+        if not found or not result.unexplained:
             break
-        for law in chosen:
-            law.rivals = _rivals(law)
-            law.in_play = law.candidates.allowed
-        for law in chosen:
-            result.laws.append(law)
+        evolving = {name for law in found if law.evolves for name in fields_of(law.terms[0])}
+        for law in _next_laws(found):
+            if result.claim(law.terms, evolving):
+                law.doubt = _rival(law)
+                result.laws.append(law)
             law.retire(spaces)
-    for term, misfit in rough.items():
-        if not any(_relies_on(law, term) for law in result.laws):
-            result.identities[term] = misfit
+        result.claim_pressures()
+    result.identities |= {
+        term: misfit for term, misfit in rough.items() if not any(_relies_on(law, term) for law in result.laws)
+    }
+    result.claim_pressures()
+    result.identities = {term: misfit for term, misfit in result.identities.items() if result.claim([term])}
+    for rate, law in spider.near_misses.items():
+        if time_order(rate) == 1 and fields_of(rate) <= result.unexplained:
+            law.doubt = f"its residual, {law.fit.relative_residual:.0e}, is not small everywhere"
+            result.laws.append(law)
     return result
 
 
@@ -86,8 +115,6 @@ def find_identities(spaces: Sequence[Candidates], result: Survey) -> dict[Term, 
 
 def _next_laws(laws: Sequence[Law]) -> list[Law]:
     """The most precise relation or, since they may share terms, all such evolution equations."""
-    if not laws:
-        return []
     best = min(law.fit.relative_residual for law in laws)
     good = [law for law in laws if law.fit.noise_limited or law.fit.relative_residual <= ALIKE * best]
     first = min(good, key=lambda law: (law.evolves, len(law.terms), law.fit.relative_residual))
@@ -97,8 +124,8 @@ def _next_laws(laws: Sequence[Law]) -> list[Law]:
     return [first] if first not in alone else alone
 
 
-def _rivals(law: Law) -> list[str]:
-    """Other sets of terms that fit as well: then the data is too simple to single out a law."""
+def _rival(law: Law) -> str | None:
+    """Another set of terms that fits as well, if any: then the data cannot single out a law."""
     fit, terms = law.first_fit, law.candidates.terms
     target = fit.terms[0]
     allowed = [*fit.terms, *(c for c in law.search.allowed if c not in fit.terms and not is_rate(terms[c]))]
@@ -107,16 +134,15 @@ def _rivals(law: Law) -> list[str]:
     enough *= 1.02 if fit.noise_limited else 2.0
     nuisances = [column for column in fit.terms if column in law.search.nuisances]
     quick = replace(law.search, node_limit=0, required=nuisances, max_terms=len(fit.terms) + 2)
-    rivals = []
     for column, gain in zip(fit.terms[1:], fit.gains[1:], strict=True):
-        if gain < 3 or column in law.search.nuisances:  # A small term has its own error bar; see `findings`.
+        if gain < 3 or column in law.search.nuisances:  # A small term has its own error bar; see `relations`.
             continue
         places = [place for place, other in enumerate(allowed) if other != column]
         subsets = quick.subsets(factor[:, places], [allowed[place] for place in places], target)
         for subset in [subset for subset in subsets if subset.residual < enough][:1]:
             others = ", ".join(terms[c].name for c in subset.indices if c not in fit.terms)
-            rivals.append(f"{terms[column].name} can be replaced by {others}")
-    return rivals
+            return f"the flow is too simple: {others} would do in place of {terms[column].name}"
+    return None
 
 
 def _relies_on(law: Law, term: Term) -> bool:

@@ -117,7 +117,8 @@ class System:
         squares = (errors / max(np.abs(errors).max(), np.finfo(float).tiny)) ** 2 + 1e-60
         variance = np.ones(len(self))
         for _ in range(3):
-            for labels in (groups.kind, *groups.sizes, *groups.bands, groups.epochs):
+            for family in (*groups.sizes, *groups.bands, groups.epochs):
+                labels = 2 * family + groups.kind
                 counts = np.maximum(np.bincount(labels), 1)
                 variance *= (np.bincount(labels, squares / variance) / counts)[labels]
         return np.sqrt(variance.min() / variance)

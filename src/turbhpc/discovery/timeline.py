@@ -21,6 +21,11 @@ BATCH = 24
 Table = dict[str, Array]
 
 
+def burst_length(durations: Sequence[int]) -> int:
+    """Frames in a live series. On a solver's clean data, several short ones beat one long one."""
+    return max(durations or DURATIONS[:2]) + 2 * MARGIN + 1
+
+
 class Timeline:
     """Memory is bounded: a few recent frames, and at most `max_rows` closed windows."""
 

@@ -12,6 +12,7 @@ from turbhpc.study import Study
 
 # name: (the word that selects it in `only`, its module, its class)
 _REGISTRY = {
+    "scales": ("discovery", "turbhpc.diagnostics.scales", "ScalesAnalysis"),
     "discovery": ("discovery", "turbhpc.discovery.analysis", "WindowAnalysis"),
     "walls": ("discovery", "turbhpc.discovery.walls", "WallAnalysis"),
     "subgrid": ("subgrid", "turbhpc.subgrid.analysis", "SubgridAnalysis"),
@@ -77,6 +78,8 @@ def build_analyses(domain: Domain, study: Study) -> tuple[dict[str, Analysis], d
             if name in study.only:
                 raise
             skipped[name] = str(error)
+    if "discovery" not in analyses:
+        analyses.pop("scales", None)  # They serve only to choose among the windows.
     if not analyses:
         raise InputError("no analysis applies: " + "; ".join(skipped.values()))
     return analyses, skipped

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from turbhpc.discovery.timeline import FEWEST_FRAMES, burst_length
 from turbhpc.errors import InputError, TurbhpcError
 from turbhpc.grid.frames import Frame, FrameRing, Stamp
 from turbhpc.parallel import Ranks
@@ -51,8 +52,8 @@ class Attachment:
         analyses = self._reduction.analyses
         self._dense = [name for name, analysis in analyses.items() if analysis.dense]
         self._occasions = {name: 0 for name in analyses if name not in self._dense}
-        dense: Any = analyses[self._dense[0]] if self._dense else None
-        self._bursts = dense and Bursts(dense.every, dense.burst)
+        settings = study.discovery
+        self._bursts = Bursts(settings.every, burst_length(settings.durations)) if self._dense else None
         self._ring = FrameRing()
         self._previous: tuple[int, StateBlock] | None = None
         self._steps = self._frames = 0
@@ -109,10 +110,8 @@ class Attachment:
                 f"the run ended at t = {self._solver.sim_time:g} with no step to analyse; "
                 "run it for longer or lower `start`"
             )
-        if not self._bursts:
-            return None
-        needed = self._reduction.analyses[self._dense[0]].fewest_frames  # type: ignore[attr-defined]
-        if self._frames >= needed:
+        needed = FEWEST_FRAMES
+        if not self._bursts or self._frames >= needed:
             return None
         return InputError(
             f"the run is too short to close a window: it gave {self._frames} frames and {needed} "
