@@ -1,10 +1,11 @@
 """CPU time of whole block-stress fields against NumPy, and of the sampling analysis.
 
-usage: hpc/run python hpc/benchmarks/block_stress.py [fields | samples | cube]
+usage: hpc/run python hpc/benchmarks/block_stress.py [fields | samples | many | cube]
 """
 
 import argparse
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,7 @@ import numpy as np
 from turbhpc.grid.axes import ChebyshevAxis, FourierAxis
 from turbhpc.grid.domain import Domain, Field, box_slices, whole
 from turbhpc.grid.frames import Frame, Stamp
-from turbhpc.study import Study
+from turbhpc.study import Study, load_study
 from turbhpc.subgrid.analysis import SubgridAnalysis
 from turbhpc.subgrid.fields import block_stress
 from turbhpc.subgrid.moments import stress_pairs
@@ -87,6 +88,23 @@ def samples():
             )
 
 
+def many():
+    """The solar paper's count: 1.8 million samples from 25 snapshots."""
+    axes = tuple(FourierAxis(name, 96, 0, 1) for name in "xyz")
+    domain = Domain(axes, (Field("u", 1), Field("rho")))
+    options = {"filters": "block", "favre": False, "samples": 1_800_000, "per_snapshot": 72_000}
+    study, block = load_study(options={"subgrid": options}), Held(domain)
+    analysis, summary = SubgridAnalysis(domain, study), {"closures": [], "notes": []}
+    cost = sum(seconds(take, analysis, Frame(Stamp(n, n), block)) for n in range(25))
+    with tempfile.TemporaryFile() as scratch, h5py.File(scratch, "w") as file:
+        saving = seconds(analysis.save, file)
+        scoring = seconds(analysis.summarise, file, domain, study, summary)
+    print(
+        f"{summary['subgrid']['samples']}: {cost:.1f} s, saving {saving:.1f} s, scores "
+        f"{scoring:.1f} s, {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MiB"
+    )
+
+
 def take(analysis, frame):
     analysis.collect(frame.stamp, analysis.reduce(frame))
 
@@ -113,7 +131,7 @@ def cube():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (fields, samples, cube)}
+    parts = {part.__name__: part for part in (fields, samples, many, cube)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", nargs="?", choices=parts, default="fields")
     parts[parser.parse_args().part]()

@@ -139,6 +139,12 @@ def test_what_a_worker_has_seen_does_not_change_the_sample():
     assert summary["subgrid"] == {"cap": 31, "samples": dict.fromkeys(expected, 31)}
 
 
+def test_a_limit_per_snapshot_keeps_the_front_of_each_draw():
+    snapshots = [noise(PLANE, seed) for seed in range(2)]
+    expected, _ = run(PLANE, snapshots, samples=20)
+    assert_same(run(PLANE, snapshots, per_snapshot=10)[0], expected)
+
+
 def test_every_piece_makes_the_same_fetches_and_none_twice():
     class Counting(ArrayBlock):
         def fetch(self, component, box, fine=False):

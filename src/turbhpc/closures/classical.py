@@ -152,19 +152,19 @@ class DynamicSmagorinsky(EddyViscosity):
         # The model has no trace, so the trace of the resolved stress drops out.
         model = -2 * self._difference(samples, strain(stencil_gradient(samples))[0])
         resolved = _resolved_transport(samples, None)
-        return scale * _layer_ratio(samples, resolved * model, model**2)
+        return scale * _layer_fit(samples, resolved, model)
 
     def energy_coefficient(self, samples: Samples) -> Array:
-        rate = strain(stencil_gradient(samples))[1]
-        test_rate = strain(_test_filter(stencil_gradient(samples)))[1]
+        gradient = stencil_gradient(samples)
+        rate, test_rate = strain(gradient)[1], strain(_test_filter(gradient))[1]
         model = mean_width(samples) ** 2 * (self._WIDENING * test_rate**2 - _test_filter(rate**2))
         resolved = np.einsum("nii->n", _resolved_transport(samples, None)) / 2
-        return _layer_ratio(samples, resolved, model)
+        return _layer_fit(samples, resolved, model)
 
     def diffusivity(self, samples: Samples, gradient: Array, scale: Array, field: str) -> Array:
         model = -self._difference(samples, stencil_gradient(samples, field))
         resolved = _resolved_transport(samples, field)
-        return scale * _layer_ratio(samples, resolved * model, model**2)
+        return scale * _layer_fit(samples, resolved, model)
 
     def _difference(self, samples: Samples, driver: Array) -> Array:
         """width^2 |S| driver at the test filter's level, less the same at the grid's, filtered."""
@@ -192,8 +192,8 @@ def _resolved_transport(samples: Samples, field: str | None) -> Array:
     return product - _test_filter(carried)[..., None] * _test_filter(velocity)[:, None]
 
 
-def _layer_ratio(samples: Samples, numerator: Array, denominator: Array) -> Array:
-    """For each sample, the ratio of two sums over its layer, and 0 where that is negative."""
+def _layer_fit(samples: Samples, resolved: Array, model: Array) -> Array:
+    """For each sample, the least-squares factor of the model in its layer, or 0 if negative."""
     bounded = [i for i, axis in enumerate(samples.domain.axes) if not axis.periodic]
     layer = np.zeros(len(samples), int)
     if len(bounded) == 1:
@@ -201,7 +201,7 @@ def _layer_ratio(samples: Samples, numerator: Array, denominator: Array) -> Arra
         layer = middle * LAYERS // samples.domain.shape[bounded[0]]
     above, below = (
         np.bincount(layer, part.reshape(len(samples), -1).sum(axis=1))
-        for part in (numerator, denominator)
+        for part in (resolved * model, model**2)
     )
     return _ratio(above, below).clip(min=0)[layer]
 

@@ -34,6 +34,8 @@ class SubgridSettings(Section):
     """With shift = false, coarse cells from one sample to the next."""
     samples: PositiveInt | None = None
     """The most samples kept for each filter and width. Unset: what fits in 6 MB in all."""
+    per_snapshot: PositiveInt | None = None
+    """The most samples from one snapshot, which bounds its cost. Unset: its share of samples."""
     held_out: Annotated[float, Field(gt=0, lt=1)] = 0.25
     """The share of snapshots, the latest, on which closures are scored."""
     every: PositiveInt | None = None

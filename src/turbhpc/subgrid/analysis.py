@@ -51,6 +51,7 @@ class SubgridAnalysis:
         sets = [(filter, favre) for favre in weightings for filter in filters]
         fitting = DEFAULT_BYTES // (len(sets) * self._sampler.row_type.itemsize)
         self._cap = settings.samples or max(1, fitting)
+        self._per_snapshot = settings.per_snapshot or self._cap
         self._reservoirs = {key: Reservoir(self._cap, study.seed) for key in sets}
         # A lower bound on the run's frames. It saves work and does not change what is kept.
         self._frames, self._latest = 0, -math.inf
@@ -63,7 +64,7 @@ class SubgridAnalysis:
             check_density(density, self._roles.density, f" at t = {stamp.time:g}")
         if stamp.number > self._latest:
             self._frames, self._latest = self._frames + 1, stamp.number
-        count = quota(self._cap, self._frames)
+        count = min(quota(self._cap, self._frames), self._per_snapshot)
         draws = {
             width: self._sampler.draw(box, width, count, self._seed, stamp.number)
             for width in {filter.width for filter in self._filters}
@@ -95,8 +96,11 @@ class SubgridAnalysis:
 
     def collect(self, stamp: Stamp, reduced: Tables) -> None:
         for key, tables in reduced.items():
-            rows = np.concatenate(tables, dtype=self._sampler.row_type)
-            self._reservoirs[key].add(stamp.number, rows[np.argsort(rows["draw"])])
+            draws = np.sort(np.concatenate([table["draw"] for table in tables]))
+            rows = np.empty(len(draws), self._sampler.row_type)
+            for table in tables:
+                rows[np.searchsorted(draws, table["draw"])] = table
+            self._reservoirs[key].add(stamp.number, rows)
 
     def save(self, group: h5py.Group) -> None:
         group.attrs.update(cap=self._cap, notes=self._notes)

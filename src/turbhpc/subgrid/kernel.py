@@ -147,9 +147,9 @@ def _sum_columns(
 
 
 @_inlined
-def _combine(weights: Array, at: int, pairs: Array, work: Scratch, out: Array) -> None:
+def _combine(weights: Array, reach: int, at: int, pairs: Array, work: Scratch, out: Array) -> None:
     """One cell from the columns that start at `at`, each moved to the base of the middle one."""
-    fields, reach, columns, shifts = len(work.bases), len(weights), work.columns, work.shifts
+    fields, columns, shifts = len(work.bases), work.columns, work.shifts
     mass = 0.0
     for k in range(reach):
         mass += weights[k] * columns[0, _u(at + k)]
@@ -169,6 +169,27 @@ def _combine(weights: Array, at: int, pairs: Array, work: Scratch, out: Array) -
             moved = shifts[f, k] * (sums_g[c] + columns[0, c] * shifts[g, k])
             total += weights[k] * (products[c] + moved + shifts[g, k] * sums_f[c])
         out[1 + fields + p] = total * inverse - work.means[f] * work.means[g]
+
+
+@_inlined
+def _reduce_row(
+    layout: Array,
+    size: int,
+    pairs: Array,
+    lines: tuple[int, int],
+    reach: int,
+    firsts: Array,
+    weights: Array,
+    work: Scratch,
+    out: Array,
+) -> None:
+    low = high = firsts[0]
+    for first in firsts:
+        low, high = min(low, first), max(high, first)
+    for at in range(0, high - low + reach, LANES):
+        _sum_columns(layout, pairs, lines, (low + at) % size, size, at, work)
+    for c in range(len(firsts)):
+        _combine(weights[c], reach, firsts[c] - low, pairs, work, out[:, c])
 
 
 @numba.njit(cache=True, **_OPTIONS)
@@ -191,11 +212,11 @@ def accumulate(
             corners[patch, 2],
         )
         lines = _list_lines(layout, shape, firsts, weights, row0, row1, work)
-        low = high = firsts[2][row2]
-        for c in range(out.shape[4]):
-            low, high = min(low, firsts[2][row2 + c * step]), max(high, firsts[2][row2 + c * step])
-        for at in range(0, high - low + weights[2].shape[1], LANES):
-            _sum_columns(layout, pairs, lines, (low + at) % shape[2], shape[2], at, work)
-        for c in range(out.shape[4]):
-            row = row2 + c * step
-            _combine(weights[2][row], firsts[2][row] - low, pairs, work, out[:, patch, a, b, c])
+        rows, cells = slice(row2, row2 + out.shape[4] * step, step), out[:, patch, a, b]
+        starts, along = firsts[2][rows], weights[2][rows]
+        # The same call twice: with the default block's sizes as constants, the loops unroll.
+        if lines[0] == 16 and weights[2].shape[1] == 4:
+            _reduce_row(layout, shape[2], pairs, (16, lines[1]), 4, starts, along, work, cells)
+        else:
+            reach = weights[2].shape[1]
+            _reduce_row(layout, shape[2], pairs, lines, reach, starts, along, work, cells)
