@@ -5,6 +5,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from turbhpc.discovery.impositions import Impositions
 from turbhpc.discovery.library import (
     build_libraries,
     componentwise_terms,
@@ -34,6 +35,7 @@ class WindowAnalysis:
         self._domain = domain
         self.every = settings.every
         libraries = build_libraries(domain, settings)
+        Impositions.parse(settings, libraries.vocabulary)  # A mistake must not wait for the run's end.
         componentwise = wants_componentwise(domain, settings)
         further = componentwise_terms(libraries.vocabulary) if componentwise else []
         self._integrals = needed_integrals(libraries, further)

@@ -1,23 +1,19 @@
 """A library of one rank laid on a run's rows, and which of its terms are still in play."""
 
+import copy
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from turbhpc.discovery.library import scalar_components, stepper_errors, tests_of
+from turbhpc.discovery.library import STEPPER_ORDERS, later_rate, scalar_components, tests_of
 from turbhpc.discovery.rows import Rows
 from turbhpc.discovery.system import System
-from turbhpc.grid.domain import Component
 from turbhpc.terms import LibrarySpan, Polynomial, Term, Vocabulary, corollaries, differentiate, shift
 from turbhpc.terms.span import null_space
 
 PLAIN, CURL = 0, 1
-
-
-def scalar_means(rows: Rows, vocabulary: Vocabulary) -> dict[Component, float]:
-    return {c: float(rows.plain(c).values.mean()) for c in scalar_components(vocabulary)}
 
 
 class Candidates:
@@ -27,28 +23,50 @@ class Candidates:
     they would pass for a law. Results are refitted on `raw`, in the user's variables.
     """
 
-    def __init__(self, rows: Rows, terms: Sequence[Term], vocabulary: Vocabulary) -> None:
+    def __init__(
+        self,
+        rows: Rows,
+        terms: Sequence[Term],
+        vocabulary: Vocabulary,
+        rates: Sequence[Term] = (),
+        offsets: Mapping[Term, Sequence[Term]] | None = None,
+        centre: bool = True,
+    ) -> None:
+        """`rates` are targets that are no candidates. `offsets` are errors of the terms they key."""
         self.rows, self.vocabulary = rows, vocabulary
         self.has_curl = terms[0].rank == 1
-        offsets = {c: -mean for c, mean in scalar_means(rows, vocabulary).items()}
-        errors = [term for term in stepper_errors(vocabulary) if term.rank == terms[0].rank]
-        centred = {t: [shift(p, offsets) for p in t.components] for t in [*terms, *errors]}
+        targets = rates or [term for term in terms if is_rate(term) and time_order(term) == 1]
+        errors = {t: [later_rate(t, n, vocabulary) for n in STEPPER_ORDERS] for t in targets}
+        self._errors = errors | dict(offsets or {})
+        self._step_powers = {
+            error: time_order(error) - time_order(term)
+            for term, own in self._errors.items()
+            for error in own
+        }
+        means = {c: float(rows.plain(c).values.mean()) for c in scalar_components(vocabulary)}
+        shifts = {component: -mean for component, mean in means.items() if centre}
+        everything = [*terms, *rates, *self._step_powers]
+        centred = {term: [shift(p, shifts) for p in term.components] for term in everything}
         self.terms = [term for term, form in centred.items() if self._stored(form)]
         self._centred = [centred[term] for term in self.terms]
         self.centred = self._system(self._centred)
-        self.allowed = [column for column, term in enumerate(self.terms) if term not in errors]
+        self.allowed = list(range(sum(term in self.terms for term in set(terms))))
         self._replaced: dict[int, np.ndarray] = {}
 
-    def nuisances(self, target: int) -> dict[int, float]:
-        """The stepper's errors in a field's equation, each with the most that it could amount to."""
-        rate = self.terms[target]
-        if not is_rate(rate) or time_order(rate) > 1:
-            return {}
-        return {
-            column: self.rows.longest_step ** (time_order(term) - 1)
-            for column, term in enumerate(self.terms)
-            if is_rate(term) and time_order(term) > 2 and fields_of(term) == fields_of(rate)
-        }
+    def nuisances(self, column: int, size: float = 1.0) -> dict[int, float]:
+        """The numerical errors of a term with a coefficient of this size, and the most each can be."""
+        errors = [error for error in self._errors.get(self.terms[column], ()) if error in self.terms]
+        step = 1.5 * self.rows.longest_step
+        return {self.terms.index(error): size * step ** self._step_powers[error] for error in errors}
+
+    def fork(self) -> "Candidates":
+        """The same columns, with terms in play of its own."""
+        twin = copy.copy(self)
+        twin._replaced = dict(self._replaced)
+        return twin
+
+    def is_nuisance(self, column: int) -> bool:
+        return self.terms[column] in self._step_powers
 
     def time_offsets(self, columns: Sequence[int], coefficients: np.ndarray) -> dict[int, float]:
         """dt(X) beside X, by less than a step, only says that X was stored early or late."""
@@ -71,7 +89,10 @@ class Candidates:
             for test in zip(*by_term, strict=True):
                 tests.append(test)
                 kinds.append(kind)
-        return System.build(self.rows, tests, kinds)
+        # Numerical errors grow with the solver's step, which changes during a run.
+        steps = np.nan_to_num(self.rows.step / self.rows.step.mean(), nan=1.0)
+        powers = [self._step_powers.get(term, 0) for term in self.terms]
+        return System.build(self.rows, tests, kinds, steps[:, None] ** powers)
 
     @cached_property
     def raw(self) -> System:
@@ -115,7 +136,7 @@ class Candidates:
         """Combinations (k, column) that vanish because the relation holds."""
         return corollaries(relation, self.terms, self.vocabulary)
 
-    def drop_corollaries(self, relation: Mapping[Term, float]) -> None:
+    def drop_corollaries(self, relation: Mapping[Term, float], keep: Collection[int] = ()) -> None:
         """Take out of play one term for each corollary: one that the others can replace."""
         dropped = set()
         for row in self.implied_by(relation):
@@ -128,7 +149,7 @@ class Candidates:
             shares = np.abs(row[members]) * self._sizes[members]
             major = members[shares >= 0.05 * shares.max()]
             timed = [column for column in members if time_order(self.terms[column])]
-            pivot = max(timed or major, key=lambda c: (self.terms[c].complexity, c))
+            pivot = max(timed or major, key=lambda c: (c not in keep, self.terms[c].complexity, c))
             self._replaced[pivot] = row
             dropped.add(pivot)
             if timed:  # On a nearly steady flow the other terms would nearly balance without the rate.

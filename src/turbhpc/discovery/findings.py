@@ -8,7 +8,7 @@ import numpy as np
 
 from turbhpc.discovery.candidates import is_linear
 from turbhpc.discovery.library import Libraries, build_libraries, tests_of
-from turbhpc.discovery.relations import describe, relation_entry
+from turbhpc.discovery.relations import add_law, greedy_curve_of, relation_entry
 from turbhpc.discovery.rows import Rows
 from turbhpc.discovery.survey import Survey, survey
 from turbhpc.discovery.timeline import FEWEST_FRAMES
@@ -59,12 +59,7 @@ def _add_relations(found: Survey, summary: dict[str, Any]) -> None:
         relation_entry({term.name: 1.0}, misfit) for term, misfit in found.identities.items()
     ]
     for law in sorted(found.laws, key=lambda law: (law.evolves, law.terms[0].rank)):
-        entry, artefacts = describe(law)
-        if law.doubt:
-            summary["withheld"].append({**entry, "reason": law.doubt})
-        else:
-            summary["relations"].append(entry)
-            summary["artefacts"] += artefacts
+        add_law(law, summary)["curve"] = greedy_curve_of(law)
     if names := _first_zero_terms(found.absent):
         summary["notes"].append(f"These are zero or constant, so no law can show them: {names}.")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from turbhpc.discovery.profiles import profile_axes
 from turbhpc.discovery.rows import Combination
 from turbhpc.errors import InputError, suggestion
-from turbhpc.grid.domain import Component, Domain, Factor
+from turbhpc.grid.domain import Component, Domain
 from turbhpc.study.discovery import DiscoverySettings
 from turbhpc.terms import (
     Integral,
@@ -23,9 +23,13 @@ from turbhpc.terms import (
     shift,
     weak_form,
 )
-from turbhpc.terms.polynomials import combine, raised
+from turbhpc.terms.polynomials import combine, derivative, raised
 
 MOST_COMPONENTS = 5
+# A stepper of order n errs by step^n times the field's rate of order n + 1. With those rates to
+# absorb the error, a viscosity that is smaller still can be measured.
+STEPPER_ORDERS = (2, 3)
+OFFSET_ORDERS = (1, 2)
 
 
 @dataclass(frozen=True)
@@ -64,22 +68,11 @@ def build_libraries(domain: Domain, settings: DiscoverySettings) -> Libraries:
     return Libraries(vocabulary, by_rank, required, forbidden)
 
 
-def stepper_errors(vocabulary: Vocabulary) -> list[Term]:
-    """The leading errors of time steppers of second and third order: higher rates of each field.
-
-    With these to absorb that error, a viscosity below it can still be measured.
-    """
+def later_rate(term: Term, by: int, vocabulary: Vocabulary) -> Term:
+    """A term differentiated in time, beyond the orders that libraries go to."""
     none = (0,) * vocabulary.dimension
-    return [
-        Term(
-            f"{'dt(' * order}{field.name}{')' * order}",
-            field.rank,
-            tuple({(Factor(c, none, order),): 1.0} for c in field.components(vocabulary.dimension)),
-            1 + order,
-        )
-        for field in vocabulary.fields
-        for order in (3, 4)
-    ]
+    components = tuple(derivative(p, none, by, vocabulary) for p in term.components)
+    return Term(f"{'dt(' * by}{term.name}{')' * by}", term.rank, components, term.complexity + by)
 
 
 def _parse(text: str, vocabulary: Vocabulary, key: str) -> Term:
@@ -144,19 +137,26 @@ def wants_componentwise(domain: Domain, settings: DiscoverySettings) -> bool:
     return settings.method != "spider" or len(domain.components) <= MOST_COMPONENTS
 
 
-def componentwise_terms(vocabulary: Vocabulary) -> list[Term]:
-    """The library, the targets, and the time offsets of the scalars' gradients."""
-    dimension = len(vocabulary.axes)
-    components = [part for field in vocabulary.fields for part in field.components(dimension)]
-    units = [tuple(int(i == axis) for i in range(dimension)) for axis in range(dimension)]
-    rates = [component_term(part, vocabulary, time=1) for part in components]
-    offsets = [
-        component_term(part, vocabulary, unit, 1)
-        for part in components
-        for unit in units
-        if not part.indices
+def component_rates(vocabulary: Vocabulary) -> list[Term]:
+    components = (c for field in vocabulary.fields for c in field.components(vocabulary.dimension))
+    return [component_term(component, vocabulary, time=1) for component in components]
+
+
+def slope_offsets(vocabulary: Vocabulary) -> dict[Term, list[Term]]:
+    """For each slope of a scalar, the terms that would appear if it were stored early or late."""
+    none = (0,) * vocabulary.dimension
+    slopes = [
+        component_term(scalar, vocabulary, raised(none, along))
+        for scalar in scalar_components(vocabulary)
+        for along in range(vocabulary.dimension)
     ]
-    return [*componentwise_library(vocabulary), *rates, *offsets]
+    return {slope: [later_rate(slope, n, vocabulary) for n in OFFSET_ORDERS] for slope in slopes}
+
+
+def componentwise_terms(vocabulary: Vocabulary) -> list[Term]:
+    """Everything that the componentwise methods need."""
+    offsets = [term for terms in slope_offsets(vocabulary).values() for term in terms]
+    return [*componentwise_library(vocabulary), *component_rates(vocabulary), *offsets]
 
 
 def tests_of(
@@ -189,11 +189,11 @@ def needed_integrals(libraries: Libraries, further: Sequence[Term]) -> list[Inte
     """Enough for every term, for its curl, and for the same after centring the scalars."""
     vocabulary = libraries.vocabulary
     offsets = dict.fromkeys(scalar_components(vocabulary), 2**0.5)
-    components = [c for field in vocabulary.fields for c in field.components(vocabulary.dimension)]
     terms = [term for library in libraries.by_rank.values() for term in library]
-    terms += stepper_errors(vocabulary)
+    plain = [parse_term(field.name, vocabulary) for field in vocabulary.fields]
+    terms += [later_rate(term, 1 + order, vocabulary) for term in plain for order in STEPPER_ORDERS]
     needed: set[Integral] = set()
-    for term in [*terms, *further, *(component_term(c, vocabulary) for c in components)]:
+    for term in [*terms, *further, *plain]:
         for form in (term.components, [shift(p, offsets) for p in term.components]):
             for curl in {False, term.rank == 1}:
                 needed.update(*tests_of(form, vocabulary, curl))

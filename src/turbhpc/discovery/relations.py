@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from turbhpc.discovery.candidates import CURL, fields_of, is_rate, time_order
+from turbhpc.discovery.candidates import CURL, time_order
 from turbhpc.discovery.fit import Fit
 from turbhpc.discovery.spider import Law, leading_term
 from turbhpc.regression.greedy import greedy_curve
@@ -37,8 +37,8 @@ def relation_entry(
     }
 
 
-def describe(law: Law) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """The law's entry under `relations`, and its entries under `artefacts`."""
+def add_law(law: Law, summary: dict[str, Any]) -> dict[str, Any]:
+    """Enter the law and its artefacts, or withhold it if it is in doubt. Returns its entry."""
     candidates, terms = law.candidates, law.candidates.terms
     centred, unresolved = _without_doubtful(law)
     unresolved |= _bounds(law, centred)
@@ -47,7 +47,7 @@ def describe(law: Law) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     artefacts = [
         _artefact(fit, place, terms, offsets.get(column), candidates.rows.step)
         for place, column in enumerate(fit.terms)
-        if column in offsets or time_order(terms[column]) > 2
+        if column in offsets or candidates.is_nuisance(column)
     ]
     numerical = {artefact["term"] for artefact in artefacts}
     places = [0, *sorted(range(1, len(fit.terms)), key=lambda place: _reading_order(fit, place, terms))]
@@ -65,9 +65,14 @@ def describe(law: Law) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         shares={name: float(fit.shares[place]) for name, place in names.items()},
         noise_limited=centred.noise_limited,
         **_residual_maps(law),
-        curve=_greedy_curve(law),
     )
-    return entry, artefacts
+    if law.doubt:
+        entry["reason"] = law.doubt
+        summary["withheld"].append(entry)
+    else:
+        summary["relations"].append(entry)
+        summary["artefacts"] += artefacts
+    return entry
 
 
 def _reading_order(fit: Fit, place: int, terms: Sequence[Term]) -> tuple[int, int]:
@@ -109,14 +114,25 @@ def _bounds(law: Law, fit: Fit) -> dict[int, float]:
         trial = fit.adding(column)
         if trial.significance[-1] > SUSPECT and trial.shares[-1] > SUSPECT_SHARE:
             bounds[column] = _bound(trial, -1)
-    if is_rate(law.terms[0]):
-        (name,) = fields_of(law.terms[0])
-        axis = law.candidates.vocabulary.axes[0]
-        for column, term in enumerate(terms):
-            diffusion = (f"lap({name})", f"d{axis}(d{axis}({name}))")
-            if term.name in diffusion and column not in fit.terms:
-                bounds[column] = _bound(fit.adding(column), -1)
+    diffusion = _diffusion_of(law.terms[0])
+    for column, term in enumerate(terms):
+        if term.components in diffusion and column not in fit.terms:
+            bounds[column] = _bound(fit.adding(column), -1)
     return bounds
+
+
+def _diffusion_of(rate: Term) -> list[tuple[dict, ...]]:
+    """If the term is a plain rate: its field's second derivative along each axis, and their sum."""
+    monomials = [monomial for polynomial in rate.components for monomial in polynomial]
+    if len(monomials) != len(rate.components) or any(len(m) != 1 or any(m[0].space) for m in monomials):
+        return []
+    factors = [monomial[0] for monomial in monomials]
+    orders = [tuple(row) for row in 2 * np.eye(len(factors[0].space), dtype=int)]
+    return [
+        tuple({(f._replace(space=order, time=0),): 1.0 for order in chosen} for f in factors)
+        for chosen in [*([order] for order in orders), orders]
+        if factors[0].time
+    ]
 
 
 def _in_raw_variables(law: Law, centred: Fit) -> Fit:
@@ -178,7 +194,7 @@ def _residual_maps(law: Law) -> dict[str, Any]:
     return {"residual_profile": profile, "window_sweep": sweep}
 
 
-def _greedy_curve(law: Law) -> list[dict[str, Any]]:
+def greedy_curve_of(law: Law) -> list[dict[str, Any]]:
     """The convection paper's residual against number of terms, for the terms then in play."""
     system, columns = law.candidates.plain, law.in_play
     factor = system.factor(system.first_weights(system.values, columns), columns)

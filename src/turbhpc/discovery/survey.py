@@ -70,7 +70,7 @@ def survey(rows: Rows, libraries: Libraries, max_terms: int) -> Survey:
         evolving = {name for law in found if law.evolves for name in fields_of(law.terms[0])}
         for law in _next_laws(found):
             if result.claim(law.terms, evolving):
-                law.doubt = _rival(law)
+                law.doubt = find_rival(law)
                 result.laws.append(law)
             law.retire(spaces)
         result.claim_pressures()
@@ -124,7 +124,7 @@ def _next_laws(laws: Sequence[Law]) -> list[Law]:
     return [first] if first not in alone else alone
 
 
-def _rival(law: Law) -> str | None:
+def find_rival(law: Law) -> str | None:
     """Another set of terms that fits as well, if any: then the data cannot single out a law."""
     fit, terms = law.first_fit, law.candidates.terms
     target = fit.terms[0]

@@ -78,13 +78,15 @@ class System:
 
     @classmethod
     def build(
-        cls, rows: Rows, tests: Sequence[Sequence[Combination]], kinds: Sequence[int] | None = None
+        cls, rows: Rows, tests: Sequence[Sequence[Combination]], kinds: Sequence[int], scale: Array
     ) -> "System":
         """Stack the rows of several test functions, each with one combination for every column."""
         stacked = zip(*(rows.columns(combinations) for combinations in tests), strict=True)
-        values, noise, round_off = (np.asfortranarray(np.vstack(arrays)) for arrays in stacked)
+        values, noise, round_off = (
+            np.asfortranarray(np.vstack([array * scale for array in arrays])) for arrays in stacked
+        )
         window = np.tile(np.arange(len(rows)), len(tests))
-        kind = np.repeat(kinds or [0] * len(tests), len(rows))
+        kind = np.repeat(kinds, len(rows))
         return cls(values, noise, round_off, Groups.of(rows).take(window, kind), window)
 
     def __len__(self) -> int:

@@ -111,18 +111,20 @@ class Timeline:
         times = np.array([stamp.time for stamp in self._stamps[near]])
         start, stop = self._stamps[first].time, self._stamps[first + duration].time
         frames = np.stack([frame[windows] for frame in self._frames[near]])
-        rows = np.zeros((2, *frames.shape[1:]))
+        steps = np.array([stamp.step or np.nan for stamp in self._stamps[near]])
+        rows, step = np.zeros((2, *frames.shape[1:])), np.zeros(len(windows))
         for power in np.unique(self._powers[windows]):
             members = self._powers[windows] == power
             weights = _time_weights(times, start, stop, power, self._orders.max())
             sums = np.tensordot(weights, frames if members.all() else frames[:, members], 1)
             rows[:, members] = np.take_along_axis(sums, self._orders[None, None, None], 1)[:, 0]
-        steps = [stamp.step or np.nan for stamp in self._stamps[first : first + duration + 1]]
-        facts = {"start": start, "stop": stop, "duration": duration, "step": np.mean(steps)}
+            step[members] = weights[0, 0] @ steps
+        facts = {"start": start, "stop": stop, "duration": duration}
         return {
             "values": rows[0],
             "noise": rows[1],
             "window": windows,
+            "step": step,
             **{key: np.full(len(windows), value) for key, value in facts.items()},
         }
 

@@ -1,8 +1,8 @@
 """The [discovery] table of a study."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from turbhpc.study.section import Section, Several
 
@@ -84,3 +84,9 @@ class DiscoverySettings(Section):
     """sindy: the name of a pysindy optimizer."""
     optimizer_options: dict[str, Any] = {}
     """sindy: its keyword arguments."""
+
+    @model_validator(mode="after")
+    def _impositions_need_miosr(self) -> Self:
+        if self.method != "miosr" and (self.sparsity or self.total_sparsity or self.constraints):
+            raise ValueError("sparsity, total_sparsity and constraints need the method miosr")
+        return self
