@@ -1,0 +1,1 @@
+"""Correlation scales, spectra and the verdict on a simulation's resolution."""

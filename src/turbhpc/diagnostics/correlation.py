@@ -1,0 +1,82 @@
+"""The autocorrelation of unevenly spaced samples, with white noise taken out."""
+
+import math
+
+import numpy as np
+
+from turbhpc.grid.lagrange import Array
+
+HALF = 0.5
+# Each lag is this factor beyond the last, and pairs count towards it if they are this close to it.
+LAG_RATIO = 1.15
+# Below this share of the variance, what is not noise cannot be measured.
+LEAST_SIGNAL = 0.2
+
+
+def noise_variance(positions: Array, values: Array) -> float:
+    """From how far the values (series, position) lie off the chord between their neighbours."""
+    if len(positions) < 3:
+        return 0.0
+    gaps = np.diff(positions)
+    after = gaps[:-1] / (gaps[:-1] + gaps[1:])
+    misses = values[:, 1:-1] - (1 - after) * values[:, :-2] - after * values[:, 2:]
+    # The median passes over pauses in the sampling and thin layers.
+    return float(np.median(np.mean(misses**2, axis=0) / (1 + after**2 + (1 - after) ** 2)))
+
+
+def autocorrelation(
+    positions: Array, values: Array, weights: Array, period: float | None = None
+) -> Array:
+    """(lag and correlation, point) of fluctuations (series, position). Empty if all is noise."""
+    noise = noise_variance(positions, values)
+    rows = np.ascontiguousarray(values.T)
+    squares = np.mean(rows**2, axis=1)
+    if np.average(squares, weights=weights) * (1 - LEAST_SIGNAL) <= noise:
+        return np.zeros((2, 0))
+    reach = positions if period is None else np.r_[positions, positions + period]
+    longest = positions[-1] - positions[0] if period is None else period / 2
+    curve = [(0.0, 1.0)]
+    for lag in _lags(float(np.median(np.diff(positions))), longest):
+        first, second = _pairs(positions, reach, lag)
+        if not len(first):
+            continue
+        actual = np.average(reach[second] - positions[first], weights=weights[first])
+        second %= len(positions)
+        product = np.einsum("ij,ij->i", rows[first], rows[second]) / rows.shape[1]
+        signal = weights[first] @ ((squares[first] + squares[second]) / 2 - noise)
+        if signal > 0 and actual > curve[-1][0]:
+            curve.append((actual, weights[first] @ product / signal))
+        if curve[-1][1] < 0:
+            break
+    return np.array(curve).T
+
+
+def half_lag(curve: Array) -> float | None:
+    """Where the correlation first falls to one half."""
+    below = np.flatnonzero(curve[1] <= HALF)
+    if not len(below):
+        return None
+    lags, values = curve[:, [below[0], below[0] - 1]]
+    return float(np.interp(HALF, values, lags))
+
+
+def extrapolated_half_lag(times: Array, values: Array, variance: float) -> float | None:
+    """That of a Gaussian correlation with the curvature that a short record shows at lag zero."""
+    noise = noise_variance(times, values)
+    for apart in 2 ** np.arange(int(math.log2(len(times) - 1)) + 1):
+        changes = np.mean((values[:, apart:] - values[:, :-apart]) ** 2, axis=0) - 2 * noise
+        if np.median(changes) > 4 * noise and variance > noise:
+            rate = np.median(changes / (times[apart:] - times[:-apart]) ** 2)
+            return math.sqrt(2 * math.log(1 / HALF) * (variance - noise) / rate)
+    return None
+
+
+def _lags(step: float, longest: float) -> Array:
+    count = int(math.log(max(longest / step, 1)) / math.log(LAG_RATIO)) + 2
+    return step * np.unique(np.round(LAG_RATIO ** np.arange(count)))
+
+
+def _pairs(positions: Array, reach: Array, lag: float) -> tuple[Array, Array]:
+    second = np.searchsorted((reach[1:] + reach[:-1]) / 2, positions + lag)
+    first = np.flatnonzero(np.abs(reach[second] - positions - lag) < (LAG_RATIO - 1) * lag)
+    return first, second[first]
