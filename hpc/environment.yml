@@ -20,6 +20,11 @@ dependencies:
   - pydantic >=2.7
   - threadpoolctl
   - pysindy >=2.1
+  - pytorch * cpu_generic*
+  - scikit-learn
+  - safetensors
+  - matplotlib-base
+  - jinja2
   - pytest
   - pytest-timeout
   - hypothesis
