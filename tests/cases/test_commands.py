@@ -13,7 +13,7 @@ from turbhpc.study.loading import built_in_names
 
 def test_the_demo_is_the_default():
     assert load_study("demo") == Study()
-    assert built_in_names() == ["couette", "demo", "rb2d", "rb3d"]
+    assert set(built_in_names()) >= {"couette", "demo", "rb2d", "rb3d"}
 
 
 @pytest.mark.parametrize("name", built_in_names())
@@ -58,6 +58,11 @@ def test_wrong_settings_fail_before_the_solver_is_built(setting, message, capsys
     assert not list(Path().iterdir())
 
 
+def test_data_flags_need_a_stream(capsys):
+    assert main(["insitu", "--periodic", "x"]) == 2
+    assert "--stream" in capsys.readouterr().err
+
+
 def small(*settings):
     settings = ("grid=32,24", "rayleigh=3e4", "noise=1", "spin_up=1", "stop_time=3", *settings)
     return ["--only=subgrid", "-o", "run", *(f"--set=case.{setting}" for setting in settings)]
@@ -68,7 +73,7 @@ def test_a_run_with_its_own_root_can_be_continued_on_one_rank():
     assert job.stderr.count("2D Rayleigh-Benard convection") == 1
     assert "INFO" not in job.stdout
     first = open_run("run").summary["monitors"]
-    assert job.stdout == f"{open_run('run')}\n"
+    assert job.stdout == f"{open_run(Path('run').absolute())}\n"
 
     assert main(["insitu", "--overwrite", *small("start_from=run")]) == 0
     second = open_run("run").summary["monitors"]

@@ -3,7 +3,9 @@
 import argparse
 
 import turbhpc
+from turbhpc.cli.data_options import add_data_options, data_options
 from turbhpc.cli.options import add_run_options, study_from
+from turbhpc.errors import InputError
 from turbhpc.parallel import Ranks
 
 
@@ -12,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "study",
         nargs="?",
         metavar="STUDY",
-        help="a TOML file, or a built-in study: demo (the default), rb2d, rb3d or couette",
+        help="a TOML file, or a built-in study such as demo (the default), rb2d, rb3d or couette",
     )
     add_run_options(parser)
     parser.add_argument(
@@ -20,14 +22,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="keep the last rank for collecting and fitting; launch one more than the solver needs",
     )
+    parser.add_argument("--stream", metavar="NAME", help="analyse this ADIOS2 stream, not a case")
+    add_data_options(parser)
 
 
 def run(arguments: argparse.Namespace, ranks: Ranks) -> None:
-    from turbhpc.cases.run import run_case
-
-    study = study_from(arguments, ranks)
+    description = data_options(arguments)
+    stream = {} if arguments.stream is None else {"stream.name": arguments.stream}
+    study = study_from(arguments, ranks, description | stream)
+    if study.stream.name is not None:
+        from turbhpc.sources.stream import analyse_stream as analyse
+    elif description:
+        raise InputError("the flags that describe data apply only to a stream; add --stream NAME")
+    else:
+        from turbhpc.cases.run import run_case as analyse
     if arguments.own_root:
         ranks = Ranks(turbhpc.split(ranks.comm))
-    result = run_case(study, ranks)
+    result = analyse(study, ranks)
     if ranks.leads:
         print(result)
