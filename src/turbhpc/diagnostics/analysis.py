@@ -1,5 +1,6 @@
 """The verdict as an analysis: gather lines and gradient sums, average their spectra, then judge."""
 
+import math
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from turbhpc.diagnostics.history import History
 from turbhpc.diagnostics.lines import Lines, field_slices, on_own_grid, plain_factors, spread
 from turbhpc.diagnostics.spectra import energy_spectrum, grid_scale_flatness, regions, tau_energies
+from turbhpc.diagnostics.verdict import judge
 from turbhpc.grid.axes import ChebyshevAxis
 from turbhpc.grid.domain import Box, Component, Domain, Factor
 from turbhpc.grid.frames import Frame, Stamp
@@ -88,7 +90,7 @@ class DiagnosticsAnalysis:
 
     @staticmethod
     def summarise(group: h5py.Group, domain: Domain, study: Study, summary: dict[str, Any]) -> None:
-        summary["verdict"] = {"status": "not judged", "under_resolved": False, "reasons": [], "advice": [], "measures": {}}
+        summary["verdict"] = judge(group, domain, study, summary)
 
     def _lines(self, stamp: Stamp) -> list[Lines]:
         """New lines for each frame, so that a plume that stays put is not always missed."""
@@ -102,9 +104,13 @@ class DiagnosticsAnalysis:
         values = on_own_grid(axis, fine)
         energy = energy_spectrum(axis, values[:count])
         places = regions(self._domain, along, through)
-        measured: dict[str, Any] = {}
+        across = math.prod(self._domain.shape) // axis.size
+        measured: dict[str, Any] = {
+            f"lines/{axis.name}/{region}": min(lines.sum(), lines.mean() * across)
+            for region, lines in places.items()
+        }
         for name, part in field_slices(self._domain).items():
-            measured[f"flatness/{name}/{axis.name}"] = grid_scale_flatness(values[part])
+            measured[f"flatness/{name}/{axis.name}"] = grid_scale_flatness(axis, values[part])
             by_line = energy[part].sum(axis=0)
             for region, lines in places.items():
                 measured[f"spectra/{name}/{axis.name}/{region}"] = by_line[lines].mean(axis=0)

@@ -9,6 +9,8 @@ from turbhpc.grid.lagrange import Array
 HALF = 0.5
 # Each lag is this factor beyond the last, and pairs count towards it if they are this close to it.
 LAG_RATIO = 1.15
+# Lags further apart than this factor have a pause in the sampling between them.
+WIDEST_GAP = 2.5
 # Below this share of the variance, what is not noise cannot be measured.
 LEAST_SIGNAL = 0.2
 
@@ -20,8 +22,10 @@ def noise_variance(positions: Array, values: Array) -> float:
     gaps = np.diff(positions)
     after = gaps[:-1] / (gaps[:-1] + gaps[1:])
     misses = values[:, 1:-1] - (1 - after) * values[:, :-2] - after * values[:, 2:]
-    # The median passes over pauses in the sampling and thin layers.
-    return float(np.median(np.mean(misses**2, axis=0) / (1 + after**2 + (1 - after) ** 2)))
+    estimates = np.mean(misses**2, axis=0) / (1 + after**2 + (1 - after) ** 2)
+    # Across a pause in the sampling the signal itself would miss the chord.
+    chords = gaps[:-1] + gaps[1:]
+    return float(estimates[chords < 1.5 * np.quantile(chords, 0.25)].mean())
 
 
 def autocorrelation(
@@ -43,9 +47,9 @@ def autocorrelation(
         actual = np.average(reach[second] - positions[first], weights=weights[first])
         second %= len(positions)
         product = np.einsum("ij,ij->i", rows[first], rows[second]) / rows.shape[1]
-        signal = weights[first] @ ((squares[first] + squares[second]) / 2 - noise)
-        if signal > 0 and actual > curve[-1][0]:
-            curve.append((actual, weights[first] @ product / signal))
+        square = np.average((squares[first] + squares[second]) / 2, weights=weights[first])
+        if square * (1 - LEAST_SIGNAL) > noise and actual > curve[-1][0]:
+            curve.append((actual, np.average(product, weights=weights[first]) / (square - noise)))
         if curve[-1][1] < 0:
             break
     return np.array(curve).T
@@ -60,15 +64,20 @@ def half_lag(curve: Array) -> float | None:
     return float(np.interp(HALF, values, lags))
 
 
-def extrapolated_half_lag(times: Array, values: Array, variance: float) -> float | None:
-    """That of a Gaussian correlation with the curvature that a short record shows at lag zero."""
-    noise = noise_variance(times, values)
-    for apart in 2 ** np.arange(int(math.log2(len(times) - 1)) + 1):
-        changes = np.mean((values[:, apart:] - values[:, :-apart]) ** 2, axis=0) - 2 * noise
-        if np.median(changes) > 4 * noise and variance > noise:
-            rate = np.median(changes / (times[apart:] - times[:-apart]) ** 2)
-            return math.sqrt(2 * math.log(1 / HALF) * (variance - noise) / rate)
-    return None
+def sampled_half_lag(curve: Array) -> tuple[float | None, bool]:
+    """As `half_lag`, and whether it had to be extrapolated, since no lags lay close around it.
+
+    The extrapolation is a Gaussian through the last lag at which the correlation is above a half.
+    """
+    lags, values = curve
+    above = int(np.cumprod(values > HALF).sum())
+    following = lags[above] if above < len(lags) else math.inf
+    if above < 2 or following < WIDEST_GAP * lags[above - 1]:
+        return half_lag(curve), False
+    if values[above - 1] >= 1:
+        return None, False
+    stretch = math.sqrt(math.log(HALF) / math.log(values[above - 1]))
+    return float(min(lags[above - 1] * stretch, following)), True
 
 
 def _lags(step: float, longest: float) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from turbhpc.diagnostics.correlation import autocorrelation, extrapolated_half_lag, half_lag
+from turbhpc.diagnostics.correlation import autocorrelation, half_lag, sampled_half_lag
 from turbhpc.diagnostics.history import History
 from turbhpc.diagnostics.lines import Lines, field_slices, on_own_grid, plain_factors, spread
 from turbhpc.grid.axes import Axis
@@ -21,8 +21,9 @@ FRAMES_IN_SPACE, FRAMES_IN_TIME = 16, 128
 FEWEST_SAMPLES = 4
 # A fluctuation below this fraction of the values is round-off.
 ROUND_OFF = 1e-11
-# In a record that is shorter, in correlation times, the mean takes the fluctuation with it.
-SHORTEST_RECORD = 5
+# In a record that is shorter, in correlation times, the mean in time takes the fluctuation with
+# it. The mean along each line then stands in.
+SHORTEST_RECORD = 8
 
 
 class ScalesAnalysis:
@@ -70,9 +71,7 @@ class ScalesAnalysis:
             for along, axis in enumerate(self._domain.axes):
                 lines = np.concatenate([snapshot[along][part] for snapshot in snapshots], axis=1)
                 field[f"space/{axis.name}"] = _along_axis(axis, lines, has_profile)
-            field["time"], extrapolated = _in_time(times, probes[part])
-            if extrapolated is not None:
-                field.attrs["extrapolated"] = extrapolated
+            field["time"], field.attrs["short_record"] = _in_time(times, probes[part])
 
     @staticmethod
     def summarise(group: h5py.Group, domain: Domain, study: Study, summary: dict[str, Any]) -> None:
@@ -113,37 +112,32 @@ def _along_axis(axis: Axis, lines: Array, has_profile: bool) -> Array:
     return autocorrelation(axis.points, fluctuation.reshape(-1, axis.size), axis.spacing, period)
 
 
-def _in_time(times: Array, probes: Array) -> tuple[Array, float | None]:
-    """The autocorrelation from (component, line, probe, time), and a scale if it cannot give one."""
-    fluctuation = probes - probes.mean(axis=-1, keepdims=True)
-    if not _varies(fluctuation, probes):
-        return np.zeros((2, 0)), None
-    series = fluctuation.reshape(-1, len(times))
-    curve = autocorrelation(times, series, np.ones(len(times)))
-    lag = half_lag(curve)
-    if lag is not None and _is_sampled(curve, lag) and SHORTEST_RECORD * lag <= np.ptp(times):
-        return curve, None
-    variance = max(probes.var(axis=2).mean(), series.var())
-    return curve[:, :0], extrapolated_half_lag(times, series, float(variance))
+def _in_time(times: Array, probes: Array) -> tuple[Array, bool]:
+    """The autocorrelation from (component, line, probe, time), and whether the record is short."""
 
+    def about(mean: Array) -> Array:
+        if not _varies(probes - mean, probes):
+            return np.zeros((2, 0))
+        return autocorrelation(times, (probes - mean).reshape(-1, len(times)), np.ones(len(times)))
 
-def _is_sampled(curve: Array, lag: float) -> bool:
-    """Between the lags within a burst and those across bursts there may be no pair at all."""
-    after = np.searchsorted(curve[0], lag)
-    return after == 1 or curve[0, after] < 2.5 * curve[0, after - 1]
+    curve = about(probes.mean(axis=-1, keepdims=True))
+    lag, _ = sampled_half_lag(curve)
+    if not curve.size or (lag and np.ptp(times) >= SHORTEST_RECORD * lag):
+        return curve, False
+    return about(probes.mean(axis=(2, 3), keepdims=True)), True
 
 
 def _scales_of(field: h5py.Group, domain: Domain) -> dict[str, Any]:
     lengths = {name: half_lag(field["space"][name][()]) for name in domain.axis_names}
-    extrapolated = field.attrs.get("extrapolated")
+    time, extrapolated = sampled_half_lag(field["time"][()])
     return {
         "length": lengths,
         "points": {
             axis.name: length and length * axis.size / axis.length
             for axis, length in zip(domain.axes, lengths.values(), strict=True)
         },
-        "time": half_lag(field["time"][()]) if extrapolated is None else float(extrapolated),
-        "time_extrapolated": extrapolated is not None,
+        "time": time,
+        "time_extrapolated": time is not None and bool(extrapolated or field.attrs["short_record"]),
     }
 
 

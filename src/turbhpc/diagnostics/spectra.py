@@ -54,9 +54,12 @@ def _walled_spectrum(values: Array) -> Array:
     return slopes
 
 
-def grid_scale_flatness(values: Array) -> float:
+def grid_scale_flatness(axis: Axis, values: Array) -> float:
     """The kurtosis of the finest scales: 3 for Gaussian noise, and far more for sharp fronts."""
-    ripples = np.diff(values, min(_HIGH_PASS, values.shape[-1] // 2))
+    order = min(_HIGH_PASS, axis.size // 2)
+    if axis.periodic:
+        values = np.concatenate([values, values[..., :order]], axis=-1)
+    ripples = np.diff(values, order)
     squares = (ripples / (np.abs(ripples).max() or 1.0)) ** 2
     return float(np.mean(squares**2) / (np.mean(squares) ** 2 or 1.0))
 
