@@ -33,7 +33,7 @@ def sample(axes, values, kind="block", **options):
     study = load_study(options={"subgrid": {"filters": kind, "samples": 2000, **options}})
     block = ArrayBlock(domain, dict(zip(domain.components, values, strict=True)))
     shares = SubgridAnalysis(domain, study).reduce(Frame(Stamp(0, 0), block))
-    [((filter, favre), [rows])] = shares.items()
+    [((filter, favre), [rows])] = shares.tables.items()
     return Samples(rows, filter, favre, Roles("u", None, ("T",)), domain)
 
 

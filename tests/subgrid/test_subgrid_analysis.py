@@ -41,12 +41,12 @@ def noise(domain, seed=0):
     return {part: rng.uniform(5, 6, domain.shape) for part in domain.components}
 
 
-def run(domain, snapshots, tiling=((None, None),), fresh_workers=False, **options):
+def run(domain, snapshots, tiling=((None, None),), fresh_workers=False, step=None, **options):
     """The saved samples by name, and the summary."""
     study = settings(**options)
     root = SubgridAnalysis(domain, study)
     for number, arrays in enumerate(snapshots):
-        stamp = Stamp(10 * number, number / 2)
+        stamp = Stamp(10 * number, number / 2, step=step)
         worker = SubgridAnalysis(domain, study) if fresh_workers else root
         shares = [worker.reduce(Frame(stamp, ArrayBlock(domain, arrays, *b))) for b in tiling]
         root.collect(stamp, functools.reduce(root.merge, shares[::-1]))
@@ -219,12 +219,31 @@ def test_a_density_that_rings_below_zero_on_the_fine_grid_is_noted():
     assert any("density is not positive" in note for note in summary["notes"])
 
 
+def test_a_guessed_density_that_is_not_positive_is_dropped_with_a_note():
+    snapshots = [noise(CUBE, seed) for seed in range(3)]
+    snapshots[1][Component("rho")][0, 0, 0] = -2
+    expected, _ = run(CUBE, snapshots, filters="block", density="", scalars="T", samples=30)
+    sets, summary = run(CUBE, snapshots, list(tilings(CUBE))[1], filters="block", samples=30)
+    assert_same(sets, expected)
+    assert sets["block-4"].roles == Roles("u", None, ("T",))
+    assert sets["block-4"].rows.dtype == expected["block-4"].rows.dtype
+    assert any("'rho' reaches -2 at t = 0.5" in note for note in summary["notes"])
+
+
+@pytest.mark.parametrize(
+    ("options", "count"), [({}, 35), ({"samples": 90}, 90), ({"per_snapshot": 50}, 50)]
+)
+def test_beside_a_solver_a_snapshot_gives_few_samples_unless_more_are_asked_for(options, count):
+    sets, _ = run(PLANE, [noise(PLANE)], step=0.01, filters="block", **options)
+    assert len(sets["block-4"]) == count
+
+
 @pytest.mark.parametrize("filters", ["block", "gaussian"])
 def test_bad_values_name_field_and_time(filters):
     arrays = noise(CUBE)
     arrays[Component("rho")][0, 0, 0] = 0
     with pytest.raises(InputError, match=r"'rho' must be positive, but reaches 0 at t = 0\.5"):
-        run(CUBE, [noise(CUBE), arrays], filters=filters, samples=5)
+        run(CUBE, [noise(CUBE), arrays], filters=filters, density="rho", samples=5)
     arrays[Component("T")][:] = np.nan
     with pytest.raises(InputError, match="'T' is not finite at t = 0"):
         run(CUBE, [arrays], filters=filters, density="", samples=5)

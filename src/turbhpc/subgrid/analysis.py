@@ -1,7 +1,7 @@
 """The subgrid analysis: sample stresses on every rank, and score closures on the root."""
 
 import math
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import h5py
 import numpy as np
@@ -19,16 +19,24 @@ from turbhpc.subgrid.region import Region, check_density, fetch_region
 from turbhpc.subgrid.reservoir import Reservoir, quota
 from turbhpc.subgrid.roles import choose_roles
 from turbhpc.subgrid.sampler import Sampler
-from turbhpc.subgrid.samples import read_samples, write_samples
+from turbhpc.subgrid.samples import read_samples, row_type, write_samples
 
 DEFAULT_BYTES = 6_000_000
 # Beyond this many points of the fine grid, filters that need it must be asked for.
 LARGE_GRID = 2**22
 # Samples of one filter that the summary reads. More would hardly change a classical score.
 SCORED = 100_000
+# Beside a solver, a snapshot's stencils cover its grid at most this often, so that their cost is
+# a fixed share of a step's. Further samples would mostly repeat these.
+LIVE_COVERAGE = 8
 
 Tables = dict[tuple[Filter, bool], list[Array]]
 """Rows of samples, by filter and by whether they are weighted by density."""
+
+
+class Share(NamedTuple):
+    tables: Tables
+    lowest_density: float
 
 
 class SubgridAnalysis:
@@ -37,10 +45,10 @@ class SubgridAnalysis:
     def __init__(self, domain: Domain, study: Study) -> None:
         settings = study.subgrid
         self.every = settings.every
-        self._axes, self._seed = domain.axes, study.seed
+        self._domain, self._settings, self._seed = domain, settings, study.seed
         self._roles = choose_roles(domain, settings)
         self._sampler = Sampler(domain, self._roles, settings)
-        self._notes = [self._roles.describe()]
+        self._notes: list[str] = []
         kinds = settings.filters or get_args(FilterKind)
         if not settings.filters and math.prod(domain.fine_shape) > LARGE_GRID:
             kinds = ("block",)
@@ -52,31 +60,42 @@ class SubgridAnalysis:
         fitting = DEFAULT_BYTES // (len(sets) * self._sampler.row_type.itemsize)
         self._cap = settings.samples or max(1, fitting)
         self._per_snapshot = settings.per_snapshot or self._cap
+        self._per_live_snapshot = self._per_snapshot
+        if not (settings.samples or settings.per_snapshot):
+            stencil_points = (settings.stencil * max(settings.widths)) ** domain.dimension
+            self._per_live_snapshot = LIVE_COVERAGE * math.prod(domain.shape) // stencil_points
+        self._sets = sets
         self._reservoirs = {key: Reservoir(self._cap, study.seed) for key in sets}
+        self._kept_roles = self._roles
         # A lower bound on the run's frames. It saves work and does not change what is kept.
         self._frames, self._latest = 0, -math.inf
 
-    def reduce(self, frame: Frame) -> Tables:
+    def reduce(self, frame: Frame) -> Share:
         stamp, box = frame.stamp, frame.block.box
         regions = self._fetch(frame.block)
+        lowest = math.inf
         if self._roles.density:
             density = regions[False].arrays[Component(self._roles.density)]
-            check_density(density, self._roles.density, f" at t = {stamp.time:g}")
+            lowest = float(density.min(initial=math.inf))
+            if self._settings.density:
+                check_density(density, self._roles.density, f" at t = {stamp.time:g}")
         if stamp.number > self._latest:
             self._frames, self._latest = self._frames + 1, stamp.number
-        count = min(quota(self._cap, self._frames), self._per_snapshot)
+        most = self._per_snapshot if stamp.step is None else self._per_live_snapshot
+        count = min(quota(self._cap, self._frames), most)
         draws = {
             width: self._sampler.draw(box, width, count, self._seed, stamp.number)
             for width in {filter.width for filter in self._filters}
         }
-        return {
+        tables = {
             (filter, favre): [
                 self._sampler.rows(
                     stamp, box, draws[filter.width], filter, favre, regions[filter.fine]
                 )
             ]
-            for filter, favre in self._reservoirs
+            for filter, favre in self._sets
         }
+        return Share(tables, lowest)
 
     def _fetch(self, block: Block) -> dict[bool, Region]:
         """The fields on the grid and on the fine grid, each read once, and only if it is used."""
@@ -85,28 +104,44 @@ class SubgridAnalysis:
             filters = [filter for filter in self._filters if filter.fine == fine]
             # A slope's band covers its mean's.
             uses = [[c.slope for c in self._sampler.cells(block.box, filter)] for filter in filters]
-            regions[fine] = fetch_region(block, self._axes, self._sampler.components, uses, fine)
+            axes, components = self._domain.axes, self._sampler.components
+            regions[fine] = fetch_region(block, axes, components, uses, fine)
         if self._roles.density and False not in regions:  # It is checked on the grid itself.
             density = Component(self._roles.density)
             regions[False] = Region(block.box, {density: block.fetch(density, block.box)})
         return regions
 
-    def merge(self, first: Tables, second: Tables) -> Tables:
-        return {key: tables + second[key] for key, tables in first.items()}
+    def merge(self, first: Share, second: Share) -> Share:
+        tables = {key: rows + second.tables[key] for key, rows in first.tables.items()}
+        return Share(tables, float(np.minimum(first.lowest_density, second.lowest_density)))
 
-    def collect(self, stamp: Stamp, reduced: Tables) -> None:
-        for key, tables in reduced.items():
+    def collect(self, stamp: Stamp, reduced: Share) -> None:
+        if self._kept_roles.density and not reduced.lowest_density > 0:
+            self._drop_density(reduced.lowest_density, stamp)
+        for key, reservoir in self._reservoirs.items():
+            tables = reduced.tables[key]
             draws = np.sort(np.concatenate([table["draw"] for table in tables]))
             rows = np.empty(len(draws), self._sampler.row_type)
             for table in tables:
                 rows[np.searchsorted(draws, table["draw"])] = table
-            self._reservoirs[key].add(stamp.number, rows)
+            reservoir.add(stamp.number, rows)
+
+    def _drop_density(self, lowest: float, stamp: Stamp) -> None:
+        """The name misled us. Only the root knows, so the ranks go on sampling as before."""
+        self._notes.append(
+            f"'{self._roles.density}' reaches {lowest:.3g} at t = {stamp.time:g}, so it was not "
+            'taken for a density. With subgrid.density="" it gets a flux like any other scalar.'
+        )
+        self._kept_roles = self._roles._replace(density=None)
+        self._reservoirs = {key: kept for key, kept in self._reservoirs.items() if not key[1]}
 
     def save(self, group: h5py.Group) -> None:
-        group.attrs.update(cap=self._cap, notes=self._notes)
+        roles = self._kept_roles
+        group.attrs.update(cap=self._cap, notes=[roles.describe(), *self._notes])
+        kind = row_type(self._domain, roles, self._settings.stencil)
         for (filter, favre), reservoir in self._reservoirs.items():
-            kind = self._sampler.row_type
-            write_samples(group, filter, favre, self._roles, kind, reservoir.tables())
+            tables = [rows[list(kind.names or ())] for rows in reservoir.tables()]
+            write_samples(group, filter, favre, roles, kind, tables)
 
     @staticmethod
     def summarise(group: h5py.Group, domain: Domain, study: Study, summary: dict[str, Any]) -> None:
