@@ -14,15 +14,16 @@ from turbhpc.grid.frames import Frame, Stamp
 from turbhpc.study import Study
 
 T, UX, UZ = Component("T"), Component("u", (0,)), Component("u", (1,))
+SCALAR = (Field("T"),)
 
 
-def layer(nx=96, nz=48, fields=(Field("T"),)):
+def layer(nx=96, nz=48, fields=SCALAR):
     return Domain((FourierAxis("x", nx, 0, 4), ChebyshevAxis("z", nz, 0, 1)), fields)
 
 
 def box(*shape):
     axes = (FourierAxis(name, size, 0, 2 * np.pi) for name, size in zip("xyz", shape, strict=False))
-    return Domain(tuple(axes), (Field("T"),))
+    return Domain(tuple(axes), SCALAR)
 
 
 def mesh(domain):

@@ -64,6 +64,15 @@ def test_noise_does_not_shorten_the_scales(noise):
     assert not found["time_extrapolated"]
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_noise_between_quiet_walls_does_not_shorten_the_length(seed):
+    x, z = mesh(layer())
+    field = np.sin(np.pi * z) ** 2 * np.cos(np.pi * x + 4 * np.pi * z)
+    noise = 0.4 * np.random.default_rng(seed).normal(size=field.shape)
+    clean, noisy = (scales(layer(), [field + extra])["length"]["z"] for extra in (0, noise))
+    assert noisy == pytest.approx(clean, rel=0.4)
+
+
 @pytest.mark.parametrize("times", [bursts(1, 0.001, 0), bursts(6, 0.001, 1.05)])
 def test_bursts_that_never_decorrelate_are_extrapolated_and_marked(times):
     found = scales(box(256), drifting(times), times)

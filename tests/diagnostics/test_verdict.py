@@ -114,6 +114,22 @@ def test_noise_is_never_under_resolution(domain, relative):
     assert found["status"] == "not judged"
 
 
+def test_noise_that_shows_only_by_a_quiet_wall_is_still_noise():
+    domain = layer(48, 32)
+    x, z = mesh(domain)
+    field = plume(domain, width=0.17, height=0.075) + 0.02 * np.sin(np.pi * x / 2)
+    clean = verdict(domain, field)
+    noisy = verdict(domain, field + 1e-3 * np.random.default_rng(0).normal(size=z.shape))
+    assert not any("near" in reason for reason in noisy["reasons"])
+    assert noisy["advice"] == clean["advice"]
+
+
+def test_a_white_tail_in_a_live_solver_is_not_noise():
+    field = np.random.default_rng(0).normal(size=layer().shape)
+    assert verdict(layer(), field, cost={"solver_seconds": None})["status"] == "not judged"
+    assert verdict(layer(), field, cost={"solver_seconds": 1.0})["under_resolved"]
+
+
 def test_noise_does_not_excuse_what_stands_above_it():
     noise = 1e-3 * np.random.default_rng(0).normal(size=layer().shape)
     assert verdict(layer(), plume(layer(), width=0.04) + noise)["advice"] == ["refine x"]

@@ -1,5 +1,6 @@
 """The verdict as an analysis: gather lines and gradient sums, average their spectra, then judge."""
 
+import functools
 import math
 from collections import defaultdict
 from typing import Any, NamedTuple
@@ -48,7 +49,9 @@ class DiagnosticsAnalysis:
         domain, box = self._domain, frame.block.fine_box
         plain = frame.fine(plain_factors(domain))
         gradients = [frame.fine(_gradient(name, domain.dimension)) for name in self._vectors]
-        divergences = [sum(gradient[:: domain.dimension + 1]) for gradient in gradients]
+        divergences = [
+            functools.reduce(np.add, parts[:: domain.dimension + 1]) for parts in gradients
+        ]
         squares = [
             [_mean_square(domain, box, [divergence]), _mean_square(domain, box, gradient)]
             for divergence, gradient in zip(divergences, gradients, strict=True)
@@ -69,7 +72,7 @@ class DiagnosticsAnalysis:
         )
 
     def collect(self, stamp: Stamp, reduced: Share) -> None:
-        measured: dict[str, Any] = {}
+        measured: dict[str, Any] = {"number": stamp.number}
         for along, lines, fine in zip(self._axes, self._lines(stamp), reduced.lines, strict=True):
             measured |= self._measure_lines(along, lines.through, fine)
         for name, squares in zip(self._vectors, reduced.squares, strict=True):
@@ -110,10 +113,11 @@ class DiagnosticsAnalysis:
             for region, lines in places.items()
         }
         for name, part in field_slices(self._domain).items():
-            measured[f"flatness/{name}/{axis.name}"] = grid_scale_flatness(axis, values[part])
             by_line = energy[part].sum(axis=0)
             for region, lines in places.items():
-                measured[f"spectra/{name}/{axis.name}/{region}"] = by_line[lines].mean(axis=0)
+                path = f"{name}/{axis.name}/{region}"
+                measured[f"spectra/{path}"] = by_line[lines].mean(axis=0)
+                measured[f"flatness/{path}"] = grid_scale_flatness(axis, values[part, lines])
         if isinstance(axis, ChebyshevAxis):
             for name, divergence in zip(self._vectors, values[count:], strict=True):
                 measured[f"tau/{name}/{axis.name}"] = tau_energies(axis, divergence)

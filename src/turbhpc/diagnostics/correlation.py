@@ -15,7 +15,7 @@ WIDEST_GAP = 2.5
 LEAST_SIGNAL = 0.2
 
 
-def noise_variance(positions: Array, values: Array) -> float:
+def noise_variance(positions: Array, values: Array, weights: Array) -> float:
     """From how far the values (series, position) lie off the chord between their neighbours."""
     if len(positions) < 3:
         return 0.0
@@ -25,14 +25,15 @@ def noise_variance(positions: Array, values: Array) -> float:
     estimates = np.mean(misses**2, axis=0) / (1 + after**2 + (1 - after) ** 2)
     # Across a pause in the sampling the signal itself would miss the chord.
     chords = gaps[:-1] + gaps[1:]
-    return float(estimates[chords < 1.5 * np.quantile(chords, 0.25)].mean())
+    close = chords < 1.9 * np.quantile(chords, 0.4)
+    return float(np.average(estimates[close], weights=weights[1:-1][close]))
 
 
 def autocorrelation(
     positions: Array, values: Array, weights: Array, period: float | None = None
 ) -> Array:
     """(lag and correlation, point) of fluctuations (series, position). Empty if all is noise."""
-    noise = noise_variance(positions, values)
+    noise = noise_variance(positions, values, weights)
     rows = np.ascontiguousarray(values.T)
     squares = np.mean(rows**2, axis=1)
     if np.average(squares, weights=weights) * (1 - LEAST_SIGNAL) <= noise:
@@ -40,8 +41,9 @@ def autocorrelation(
     reach = positions if period is None else np.r_[positions, positions + period]
     longest = positions[-1] - positions[0] if period is None else period / 2
     curve = [(0.0, 1.0)]
-    for lag in _lags(float(np.median(np.diff(positions))), longest):
-        first, second = _pairs(positions, reach, lag)
+    step = float(np.median(np.diff(positions)))
+    for lag in _lags(step, longest):
+        first, second = _pairs(positions, reach, lag, max((LAG_RATIO - 1) * lag, 0.75 * step))
         if not len(first):
             continue
         actual = np.average(reach[second] - positions[first], weights=weights[first])
@@ -85,7 +87,7 @@ def _lags(step: float, longest: float) -> Array:
     return step * np.unique(np.round(LAG_RATIO ** np.arange(count)))
 
 
-def _pairs(positions: Array, reach: Array, lag: float) -> tuple[Array, Array]:
+def _pairs(positions: Array, reach: Array, lag: float, slack: float) -> tuple[Array, Array]:
     second = np.searchsorted((reach[1:] + reach[:-1]) / 2, positions + lag)
-    first = np.flatnonzero(np.abs(reach[second] - positions - lag) < (LAG_RATIO - 1) * lag)
+    first = np.flatnonzero(np.abs(reach[second] - positions - lag) < slack)
     return first, second[first]

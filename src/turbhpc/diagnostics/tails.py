@@ -1,7 +1,6 @@
 """How much of a field's dissipation lies at the grid's limit, once noise is told apart from it."""
 
 import math
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,8 @@ CONSTANT = 1e-24
 CLIFF, EARLIEST_CLIFF = 1e4, 0.4
 # Gaussian noise has a flatness of 3, and noise in proportion to a Gaussian field has 9.
 NOISE_FLATNESS = 10.0
+# Tails within this factor of each other are at the same level.
+ALIKE = 1.25
 
 
 class Spectrum(NamedTuple):
@@ -42,6 +43,12 @@ class Spectrum(NamedTuple):
         slack = 1.2 * math.exp(3 * math.sqrt(4 / (self.samples * self._sixth)))
         return bool(before < slack * last and last < slack * before)
 
+    def is_noise(self, floor: float) -> bool:
+        """Whether noise is at least half of the tail. A flat one may be well above the floor."""
+        if self.flatness >= NOISE_FLATNESS:
+            return self.level < ALIKE * floor
+        return self.level < (10 if self.is_flat else 2) * floor
+
     @property
     def _sixth(self) -> int:
         return max(len(self.energy) // 6, 1)
@@ -66,12 +73,13 @@ def measure_tails(field: str, spectra: list[Spectrum], may_be_noisy: bool) -> li
     variance = max(spectrum.energy[1:].sum() for spectrum in spectra)
     if variance <= CONSTANT * max(spectrum.energy[0] for spectrum in spectra):
         return []
-    floor = noise_floor({s.axis: s for s in spectra if s.region == BULK}) if may_be_noisy else 0.0
+    # Noise may show only by a quiet wall, or be weak there because it follows the field's size.
+    bulk = [spectrum for spectrum in spectra if spectrum.region == BULK]
+    floor = max(noise_floor(bulk), noise_floor(spectra)) if may_be_noisy else 0.0
     least = LEAST_DISSIPATION * max(_dissipation(spectrum.energy).sum() for spectrum in spectra)
     tails = []
     for spectrum in spectra:
-        # Noise may be stronger near a wall, where the field is.
-        noise = spectrum.level < (10 if spectrum.is_flat else 2) * floor
+        noise = spectrum.is_noise(floor)
         modes = modes_in_use(spectrum.energy)
         flow = spectrum.energy - (0.0 if noise else floor / len(spectrum.energy))
         dissipation = _dissipation(flow)[:modes]
@@ -83,14 +91,14 @@ def measure_tails(field: str, spectra: list[Spectrum], may_be_noisy: bool) -> li
     return tails
 
 
-def noise_floor(bulk: Mapping[str, Spectrum]) -> float:
+def noise_floor(spectra: list[Spectrum]) -> float:
     """The variance of the field's white noise, or 0 if none shows.
 
     Noise is flat, nearly Gaussian, and the same along every axis. What piles up at the limit of a
     coarse grid may be flat too, but it is stronger along one axis or comes in bursts.
     """
-    lowest = min(bulk.values(), key=lambda spectrum: spectrum.level)
-    alike = [spectrum for spectrum in bulk.values() if spectrum.level <= 1.25 * lowest.level]
+    lowest = min(spectra, key=lambda spectrum: spectrum.level)
+    alike = [spectrum for spectrum in spectra if spectrum.level <= ALIKE * lowest.level]
     gaussian = all(spectrum.flatness < NOISE_FLATNESS for spectrum in alike)
     white = any(spectrum.is_flat for spectrum in alike)
     truncated = modes_in_use(lowest.energy) < len(lowest.energy)

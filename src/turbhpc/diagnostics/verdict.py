@@ -24,6 +24,8 @@ ERROR_LIMITS = (0.01, 0.1)
 COURANT_LIMITS = (1.0, math.inf)
 # A velocity that crosses less of a cell in a step is round-off about rest.
 AT_REST = 1e-10
+# Cells that a live flow must have crossed before its small scales are its own.
+LEAST_TRAVEL = 4
 
 
 class Grade(IntEnum):
@@ -48,13 +50,14 @@ def judge(group: h5py.Group, domain: Domain, study: Study, summary: Entry) -> di
     courant = {name: float(value[()]) for name, value in group.get("courant", {}).items()}
     divergences = {name: _divergence(group, name) for name in group.get("divergence", {})}
     moving = [name for name in group.get("spectra", {}) if courant.get(name, 1.0) > AT_REST]
-    tails = [
-        tail
-        for name in moving
-        for tail in measure_tails(name, _spectra(group, name), _may_be_noisy(divergences.get(name)))
-    ]
+    # A solver's own state holds no measurement noise, however white its tail.
+    stored = summary.get("cost", {}).get("solver_seconds") is None
+    tails: list[Tail] = []
+    for name in moving:
+        may_be_noisy = stored and _may_be_noisy(divergences.get(name))
+        tails += measure_tails(name, _spectra(group, name), may_be_noisy)
     constraints = [list(entry["terms"]) for entry in relations]
-    measures = {
+    measures: dict[str, Any] = {
         "frames": int(group.attrs["frames"]),
         "tails": [tail._asdict() for tail in tails],
         "divergence": {
@@ -67,11 +70,10 @@ def judge(group: h5py.Group, domain: Domain, study: Study, summary: Entry) -> di
         "stepper": list(_stepper_errors(relations, summary["artefacts"])),
         "residual": max(_residual_peaks(relations), key=lambda p: p["residual"], default=None),
     }
-    findings = [
-        *_in_space(tails, domain),
-        *_in_divergence(measures["divergence"]),
-        *_in_time(measures["courant"], measures["stepper"]),
-    ]
+    findings = [*_in_space(tails, domain), *_in_divergence(measures["divergence"])]
+    if not stored and any(finding.advice for finding in findings):
+        findings = _too_early(group, measures["courant"]) or findings
+    findings += _in_time(measures["courant"], measures["stepper"])
     findings.sort(key=lambda finding: -finding.grade)
     grade = findings[0].grade
     return {
@@ -106,7 +108,7 @@ def _spectra(group: h5py.Group, field: str) -> list[Spectrum]:
             axis,
             region,
             energy[()],
-            group["flatness"][field][axis][()],
+            group["flatness"][field][axis][region][()],
             group["lines"][axis][region][()] * group.attrs["frames"],
         )
         for axis, by_region in group["spectra"][field].items()
@@ -141,16 +143,26 @@ def _in_space(tails: list[Tail], domain: Domain) -> list[Finding]:
             limit = _percent(TAIL_LIMITS[0])
             reason = f"{_tail_text(worst, tails)}{upturn}; a resolved run has under {limit}."
             findings.append(Finding(grade, reason, f"refine {axis}"))
-    # Noise is at least half of a tail that counts as noise.
-    hidden = dict.fromkeys(t.field for t in tails if t.noise and t.share > 2 * TAIL_LIMITS[0])
+    # In a field that is under-resolved along one axis, a white tail along another may be no noise.
+    poor = {tail.field for tail in measured if tail.share > TAIL_LIMITS[1]}
+    noisy = [tail for tail in tails if tail.noise and tail.field not in poor]
+    hidden = dict.fromkeys(tail.field for tail in noisy if tail.share > 2 * TAIL_LIMITS[0])
     if hidden:
         reason = f"White noise hides the smallest scales of {', '.join(hidden)}."
         findings.append(Finding(Grade.NOT_JUDGED, reason))
     if not findings:
         worst = max(tails, key=lambda tail: tail.share)
-        remark = "; that is the most of any field, and it is noise" if worst.noise else ", at worst"
-        findings.append(Finding(Grade.RESOLVED, f"{_tail_text(worst, tails)}{remark}."))
+        remark = " (noise or round-off)" if worst.noise else ""
+        reason = f"{_tail_text(worst, tails)}{remark}, and no tail holds more."
+        findings.append(Finding(Grade.RESOLVED, reason))
     return findings
+
+
+def _too_early(group: h5py.Group, courant: float | None) -> list[Finding]:
+    if courant is None or courant * group["number"][()] >= LEAST_TRAVEL:
+        return []
+    reason = "The flow has hardly moved, so its small scales are those of the initial state."
+    return [Finding(Grade.NOT_JUDGED, reason, "run for longer")]
 
 
 def _tail_text(tail: Tail, tails: list[Tail]) -> str:
@@ -174,7 +186,7 @@ def _in_divergence(divergences: Mapping[str, Entry]) -> Iterator[Finding]:
 
 
 def _stepper_errors(relations: list[Entry], artefacts: list[Entry]) -> Iterator[dict[str, Any]]:
-    """Dissipation is set against the equation's own diffusion, and else against its largest term."""
+    """Dissipation is set against the equation's own diffusion, the rest against its top term."""
     equations = {next(iter(entry["terms"])): entry for entry in relations}
     for artefact in artefacts:
         if not artefact["name"].startswith("time-stepper"):
