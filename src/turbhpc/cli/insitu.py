@@ -1,12 +1,16 @@
 """`turbhpc insitu`: analyse a built-in simulation or an ADIOS2 stream while it runs."""
 
 import argparse
+import sys
 
 import turbhpc
 from turbhpc.cli.data_options import add_data_options, data_options
 from turbhpc.cli.options import add_run_options, study_from
-from turbhpc.errors import InputError
+from turbhpc.errors import InputError, TurbhpcError
 from turbhpc.parallel import Ranks
+
+# In one launch with a simulation, both programs split COMM_WORLD. The other's colour must differ.
+_COLOUR = 29557
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "study",
         nargs="?",
         metavar="STUDY",
-        help="a TOML file, or a built-in study such as demo (the default), rb2d, rb3d or couette",
+        help="a TOML file, or a built-in study such as demo (the default), rb2d or stellarbox",
     )
     add_run_options(parser)
     parser.add_argument(
@@ -26,7 +30,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data_options(parser)
 
 
-def run(arguments: argparse.Namespace, ranks: Ranks) -> None:
+def run(arguments: argparse.Namespace, world: Ranks) -> None:
+    ours = world.split(_COLOUR)
+    try:
+        _run(arguments, ours)
+    except TurbhpcError as error:
+        if ours.leads and not world.leads:  # The world's leader, who would report it, is not ours.
+            print(f"turbhpc: error: {error}", file=sys.stderr, flush=True)
+        raise
+
+
+def _run(arguments: argparse.Namespace, ranks: Ranks) -> None:
     description = data_options(arguments)
     stream = {} if arguments.stream is None else {"stream.name": arguments.stream}
     study = study_from(arguments, ranks, description | stream)

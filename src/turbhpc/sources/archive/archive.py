@@ -42,6 +42,8 @@ class Archive:
         start: float | None = None,
     ) -> None:
         """`fields` keeps only the named fields, and `start` only frames from that time on."""
+        if settings.periodic is None:
+            settings = settings.model_copy(update={"periodic": catalogs[0].periodic})
         self._settings = settings
         self.notes: list[str] = [note for catalog in catalogs for note in catalog.notes]
         """What was decided on the user's behalf."""

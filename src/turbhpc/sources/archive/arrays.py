@@ -240,8 +240,11 @@ def _roles(catalog: Catalog, name: str, settings: DataSettings, coordinates: Coo
             lengths[axis] = max(points.shape) if len(_long(points.shape)) == 1 else None
     order = settings.axes or _stated_order(variable.attributes) or _stated_order(catalog.attributes)
     if order:
+        if variable.dims[:1] == (TIME,) and TIME not in order:
+            order = (TIME, *order)  # The order of one step will do.
         return _ordered_roles(variable.shape, order, lengths, what)
     matches = list(_matching_roles(variable.shape, lengths))
+    matches = [roles for roles in matches if variable.dims[:1] != (TIME,) or roles[0] == TIME]
     if len(matches) == 1:
         return matches[0]
     if matches:
@@ -283,6 +286,8 @@ def _ordered_roles(
     shape: tuple[int, ...], order: Sequence[str], lengths: dict[str, int | None], what: str
 ) -> Roles:
     """Lay a stated order over a shape, which may add components or dimensions of length 1."""
+    if COMPONENT in order and len(order) == len(shape):
+        return tuple(order)
     plain = [role for role in order if role != COMPONENT]
     options = []
     for positions in (range(len(shape)), _long(shape)):
@@ -301,6 +306,7 @@ def _ordered_roles(
     def misfit(roles: Roles) -> tuple[int, bool]:
         sizes = dict(zip(roles, shape, strict=True))
         wrong = sum(lengths.get(role) not in (None, size) for role, size in sizes.items())
+        wrong += sum(sizes.get(axis, 1) > 1 and axis not in lengths for axis in SPACE)
         return wrong, sizes.get(COMPONENT, 2) not in (2, 3)
 
     best = min(options, key=misfit)

@@ -111,6 +111,8 @@ class Catalog:
     """Shared by files known to come from one run. Otherwise the folder and the values decide."""
     stored_component_order: bool = False
     """Components follow the stored order of the axes, not x, y, z."""
+    periodic: tuple[str, ...] | None = None
+    """All the periodic axes, if the file states them. The settings overrule it."""
     initial_time: float | None = None
     """The time of a frame that was written before the solver's first step."""
 

@@ -277,7 +277,7 @@ def _mark_gaps(snapshots: list[Snapshot], notes: list[str]) -> None:
         series += 1
         steps = np.diff([snapshot.time for snapshot in run])
         for position, snapshot in enumerate(run):
-            if position and _is_gap(steps, position - 1):
+            if position and is_gap(steps, position - 1):
                 series += 1
                 gaps.append(f"{run[position - 1].time:g} to {snapshot.time:g}")
             snapshot.series = series
@@ -286,7 +286,7 @@ def _mark_gaps(snapshots: list[Snapshot], notes: list[str]) -> None:
         notes.append(f"no window spans the gaps in time: {listed}")
 
 
-def _is_gap(steps: Array, at: int) -> bool:
+def is_gap(steps: Array, at: int) -> bool:
     """A step well beyond all those around it, or far beyond most of them."""
     before, after = steps[max(0, at - _NEIGHBOURS) : at], steps[at + 1 : at + 1 + _NEIGHBOURS]
     around = sorted([*before, *after])
