@@ -8,7 +8,6 @@ import numpy as np
 from turbhpc.discovery.impositions import Impositions
 from turbhpc.discovery.library import (
     build_libraries,
-    componentwise_terms,
     needed_integrals,
     wants_componentwise,
 )
@@ -35,10 +34,10 @@ class WindowAnalysis:
         self._domain = domain
         self.every = settings.every
         libraries = build_libraries(domain, settings)
-        Impositions.parse(settings, libraries.vocabulary)  # A mistake must not wait for the run's end.
-        componentwise = wants_componentwise(domain, settings)
-        further = componentwise_terms(libraries.vocabulary) if componentwise else []
-        self._integrals = needed_integrals(libraries, further)
+        Impositions.parse(
+            settings, libraries.vocabulary
+        )  # A mistake must not wait for the run's end.
+        self._integrals = needed_integrals(libraries, wants_componentwise(domain, settings))
         if len(self._integrals) > MOST_INTEGRALS:
             raise InputError(
                 f"the library is too large: it needs {len(self._integrals)} integrals for each "

@@ -7,10 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
-from turbhpc.discovery.library import STEPPER_ORDERS, later_rate, scalar_components, tests_of
+from turbhpc.discovery.library import numerical_errors, scalar_components, scalar_slopes, tests_of
 from turbhpc.discovery.rows import Rows
 from turbhpc.discovery.system import System
-from turbhpc.terms import LibrarySpan, Polynomial, Term, Vocabulary, corollaries, differentiate, shift
+from turbhpc.terms import (
+    LibrarySpan,
+    Polynomial,
+    Term,
+    Vocabulary,
+    corollaries,
+    differentiate,
+    shift,
+)
 from turbhpc.terms.span import null_space
 
 PLAIN, CURL = 0, 1
@@ -19,8 +27,8 @@ PLAIN, CURL = 0, 1
 class Candidates:
     """Columns are numbered as `terms`. Vectors have rows of two kinds, PLAIN and CURL.
 
-    The search runs on scalars less their means: about a large mean, 1, T and T**2 are so alike that
-    they would pass for a law. Results are refitted on `raw`, in the user's variables.
+    The search takes a large mean out of a scalar, or 1, T and T**2 would be so alike that they
+    passed for a law. Results are refitted on `raw`, in the user's variables.
     """
 
     def __init__(
@@ -29,22 +37,22 @@ class Candidates:
         terms: Sequence[Term],
         vocabulary: Vocabulary,
         rates: Sequence[Term] = (),
-        offsets: Mapping[Term, Sequence[Term]] | None = None,
         centre: bool = True,
     ) -> None:
-        """`rates` are targets that are no candidates. `offsets` are errors of the terms they key."""
+        """`rates` are targets that are no candidates."""
         self.rows, self.vocabulary = rows, vocabulary
         self.has_curl = terms[0].rank == 1
         targets = rates or [term for term in terms if is_rate(term) and time_order(term) == 1]
-        errors = {t: [later_rate(t, n, vocabulary) for n in STEPPER_ORDERS] for t in targets}
-        self._errors = errors | dict(offsets or {})
+        slopes = scalar_slopes(vocabulary, terms[0].rank) if rates or self.has_curl else []
+        self._errors = numerical_errors(targets, slopes, vocabulary)
         self._step_powers = {
             error: time_order(error) - time_order(term)
             for term, own in self._errors.items()
             for error in own
+            if error not in terms
         }
-        means = {c: float(rows.plain(c).values.mean()) for c in scalar_components(vocabulary)}
-        shifts = {component: -mean for component, mean in means.items() if centre}
+        samples = {c: rows.plain(c).values for c in scalar_components(vocabulary) if centre}
+        shifts = {c: -float(v.mean()) for c, v in samples.items() if abs(v.mean()) > v.std()}
         everything = [*terms, *rates, *self._step_powers]
         centred = {term: [shift(p, shifts) for p in term.components] for term in everything}
         self.terms = [term for term, form in centred.items() if self._stored(form)]
@@ -55,9 +63,15 @@ class Candidates:
 
     def nuisances(self, column: int, size: float = 1.0) -> dict[int, float]:
         """The numerical errors of a term with a coefficient of this size, and the most each can be."""
-        errors = [error for error in self._errors.get(self.terms[column], ()) if error in self.terms]
+        errors = [
+            error for error in self._errors.get(self.terms[column], ()) if error in self.terms
+        ]
         step = 1.5 * self.rows.longest_step
-        return {self.terms.index(error): size * step ** self._step_powers[error] for error in errors}
+        return {
+            self.terms.index(error): size
+            * step ** (time_order(error) - time_order(self.terms[column]))
+            for error in errors
+        }
 
     def fork(self) -> "Candidates":
         """The same columns, with terms in play of its own."""
@@ -66,14 +80,36 @@ class Candidates:
         return twin
 
     def is_nuisance(self, column: int) -> bool:
+        """Whether the column can only be a numerical error. dt(dt(u)) may also be physics."""
         return self.terms[column] in self._step_powers
+
+    def artefacts(self, columns: Sequence[int], coefficients: np.ndarray) -> set[int]:
+        """Of a relation's columns, those that stand for numerical error."""
+        return {*self.time_offsets(columns, coefficients), *filter(self.is_nuisance, columns)}
+
+    def diffusion(self, column: int) -> list[int]:
+        """For a plain rate, the columns that hold its field's Laplacian or a part of that."""
+        rate = self.terms[column]
+        monomials = [monomial for polynomial in rate.components for monomial in polynomial]
+        if not time_order(rate) or any(len(m) != 1 or any(m[0].space) for m in monomials):
+            return []
+        orders = [tuple(row) for row in 2 * np.eye(self.vocabulary.dimension, dtype=int)]
+        forms = [
+            tuple({(f._replace(space=order, time=0),): 1.0 for order in some} for (f,) in monomials)
+            for some in [*([order] for order in orders), orders]
+        ]
+        return [other for other, term in enumerate(self.terms) if term.components in forms]
 
     def time_offsets(self, columns: Sequence[int], coefficients: np.ndarray) -> dict[int, float]:
         """dt(X) beside X, by less than a step, only says that X was stored early or late."""
         offsets = {}
-        for (early, a), (column, b) in itertools.permutations(zip(columns, coefficients, strict=True), 2):
+        for (early, a), (column, b) in itertools.permutations(
+            zip(columns, coefficients, strict=True), 2
+        ):
             rate = [differentiate(p, "t", self.vocabulary) for p in self.terms[early].components]
-            if tuple(rate) == self.terms[column].components and abs(b) < 1.5 * self.rows.longest_step * abs(a):
+            if tuple(rate) == self.terms[column].components and abs(
+                b
+            ) < 1.5 * self.rows.longest_step * abs(a):
                 offsets[column] = float(-b / a)
         return offsets
 
@@ -111,13 +147,19 @@ class Candidates:
         return self.rows.parts(tests_of(self._centred[column], self.vocabulary)).T.ravel()
 
     def has_parts(self, column: int) -> bool:
-        return any(len(test) > 1 for test in tests_of(self.terms[column].components, self.vocabulary))
+        return any(
+            len(test) > 1 for test in tests_of(self.terms[column].components, self.vocabulary)
+        )
 
     def gradients(self, columns: Sequence[int]) -> tuple[list[int], list[int]]:
         """The columns whose curls are independent, and those that are part of some gradient."""
         curls = [tests_of(self.terms[c].components, self.vocabulary, curl=True) for c in columns]
         vanishing = null_space(
-            {(i, integral): value for i, test in enumerate(curl) for integral, value in test.items()}
+            {
+                (i, integral): value
+                for i, test in enumerate(curl)
+                for integral, value in test.items()
+            }
             for curl in curls
         )
         dependent = {max(weights) for weights in vanishing}
@@ -152,7 +194,9 @@ class Candidates:
             pivot = max(timed or major, key=lambda c: (c not in keep, self.terms[c].complexity, c))
             self._replaced[pivot] = row
             dropped.add(pivot)
-            if timed:  # On a nearly steady flow the other terms would nearly balance without the rate.
+            if (
+                timed
+            ):  # On a nearly steady flow the other terms would nearly balance without the rate.
                 dropped.add(members[np.argmax(shares)])
         self.allowed = [column for column in self.allowed if column not in dropped]
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from turbhpc.discovery.candidates import Candidates, fields_of, is_divergence, is_linear
+from turbhpc.discovery.candidates import Candidates, fields_of, is_divergence
 from turbhpc.discovery.fit import Fit
 from turbhpc.discovery.impositions import Impositions
-from turbhpc.discovery.library import Libraries, component_rates, slope_offsets, tests_of
+from turbhpc.discovery.library import Libraries, component_rates, scalar_slopes, tests_of
 from turbhpc.discovery.relations import add_law, relation_entry
 from turbhpc.discovery.rows import Rows
 from turbhpc.discovery.selection import PRECISE, Search, is_law
-from turbhpc.discovery.spider import GRADIENT_TOLERANCE, NEAR_MISS, Law
+from turbhpc.discovery.spider import NEAR_MISS, Law, tolerance_for, with_offsets
 from turbhpc.discovery.survey import Survey, find_identities, find_rival
 from turbhpc.discovery.vanishing import lost_in_round_off
 from turbhpc.errors import InputError
@@ -32,7 +32,9 @@ def add_component_equations(
 ) -> set[str]:
     """Add the equations to the summary, and return the fields that none was found for."""
     constraints = _divergence_constraints(rows, libraries)
-    summary["relations"] += [relation_entry({t.name: 1.0}, misfit) for t, misfit in constraints.items()]
+    summary["relations"] += [
+        relation_entry({t.name: 1.0}, misfit) for t, misfit in constraints.items()
+    ]
     if not rows.spans_time:
         return set()
     impositions = Impositions.parse(settings, libraries.vocabulary)
@@ -49,17 +51,26 @@ def add_component_equations(
             proven = _reselect(law, settings)
             add_law(law, summary).update({} if proven is None else {"proven": proven})
     laws = [law for law in laws if not law.doubt]
-    slopes = {t for law in laws for t in law.terms if constraints and t in slope_offsets(libraries.vocabulary)}
-    explained = {name for term in [*slopes, *(law.terms[0] for law in laws)] for name in fields_of(term)}
-    return {field.name for field in rows.domain.fields} - explained
+    slopes = {
+        t
+        for law in laws
+        for t in law.terms
+        if constraints and t in scalar_slopes(libraries.vocabulary, 0)
+    }
+    explained = {
+        name for term in [*slopes, *(law.terms[0] for law in laws)] for name in fields_of(term)
+    }
+    return {field.name for field in rows.domain.fields} - explained - set(settings.known)
 
 
 def _divergence_constraints(rows: Rows, libraries: Libraries) -> dict[Term, float]:
     vocabulary = libraries.vocabulary
-    terms = [parse_term(f"div({name})", vocabulary) for name, rank in vocabulary.fields if rank == 1]
+    terms = [
+        parse_term(f"div({name})", vocabulary) for name, rank in vocabulary.fields if rank == 1
+    ]
     if not terms or not rows.holds(tests_of(terms[0].components, vocabulary)[0]):
         return {}
-    found = Survey(set())
+    found = Survey()
     rough = find_identities([Candidates(rows, terms, vocabulary)], found)
     found.identities |= {term: misfit for term, misfit in rough.items() if misfit < PRECISE}
     return {term: misfit for term, misfit in found.identities.items() if is_divergence(term)}
@@ -80,9 +91,7 @@ def _candidates(
     terms = [*standard, *(term_from_polynomial({m: 1.0}, vocabulary) for m in further)]
     terms = [t for t in dict.fromkeys(terms) if not forbidden.intersection(t.components[0])]
     # Coefficients that the user imposes are those of the user's variables, so no centring then.
-    candidates = Candidates(
-        rows, terms, vocabulary, component_rates(vocabulary), slope_offsets(vocabulary), not impositions
-    )
+    candidates = Candidates(rows, terms, vocabulary, component_rates(vocabulary), not impositions)
     if not set(terms) <= set(candidates.terms):
         raise InputError(
             "this run did not project the componentwise library; run the analysis again with "
@@ -108,24 +117,25 @@ def _by_significance(
     own = _monomials(rate.components)[0][0].component
     keep = [*required, *(terms.index(term) for term in impositions.terms_in(rate) if term in terms)]
     for column in candidates.allowed:
-        if any(f.component == own and any(f.space) for f in _monomials(terms[column].components)[0]):
+        if any(
+            f.component == own and any(f.space) for f in _monomials(terms[column].components)[0]
+        ):
             keep.append(column)
     for constraint in constraints:
         candidates.drop_corollaries({constraint: 1.0}, keep)
     system = candidates.centred
     allowed = list(dict.fromkeys([*candidates.allowed, *required]))
-    search = Search(system, allowed, settings.max_terms + FURTHER_TERMS, required, candidates.nuisances(target))
+    search = Search(
+        system,
+        allowed,
+        settings.max_terms + FURTHER_TERMS,
+        required,
+        candidates.nuisances(target),
+        candidates.diffusion(target),
+    )
     fit = search.best(target, system.first_weights(system.values, allowed))
-    offsets = {
-        error: most
-        for column, size in zip(fit.terms[1:], np.abs(fit.coefficients[1:]), strict=True)
-        for error, most in candidates.nuisances(column, size).items()
-    }
-    if offsets:
-        allowed = allowed + [c for c in offsets if terms[c].name.count("dt(") == 1]
-        search = replace(search, allowed=allowed, nuisances={**search.nuisances, **offsets})
-        fit = search.best(target, fit.weights)
-    law = Law(candidates, fit, search, in_play=allowed)
+    search, fit = with_offsets(search, fit, candidates)
+    law = Law(candidates, fit, search, in_play=list(search.allowed))
     _judge(law)
     return law
 
@@ -134,7 +144,11 @@ def _required(rate: Term, libraries: Libraries) -> list[Term]:
     """The monomials that required terms put in this component's equation."""
     vocabulary = libraries.vocabulary
     component = _monomials(rate.components)[0][0].component
-    place = np.ravel_multi_index(component.indices, [vocabulary.dimension] * len(component.indices)) if component.indices else 0
+    place = (
+        np.ravel_multi_index(component.indices, [vocabulary.dimension] * len(component.indices))
+        if component.indices
+        else 0
+    )
     own_rank = {name for name, rank in vocabulary.fields if rank == len(component.indices)}
     return [
         term_from_polynomial({monomial: 1.0}, vocabulary)
@@ -146,9 +160,7 @@ def _required(rate: Term, libraries: Libraries) -> list[Term]:
 
 
 def _judge(law: Law) -> None:
-    numerical = [c for c in law.fit.terms if law.candidates.is_nuisance(c)]
-    has_offset = any(is_linear(t) and "dt(dt(dt(" not in t.name for t in map(law.candidates.terms.__getitem__, numerical))
-    if is_law(law.fit, GRADIENT_TOLERANCE if has_offset else PRECISE):
+    if is_law(law.fit, tolerance_for(law.fit, law.candidates)):
         law.doubt = find_rival(law)
     else:
         law.doubt = f"its residual, {law.fit.relative_residual:.0e}, is not small everywhere"
@@ -168,7 +180,11 @@ def _equation(law: Law, size: int | None) -> tuple[Equation, list[int], list[int
     rows -= basis @ (basis.T @ rows)
     size = len(fit.terms) - len(numerical) - 1 if size is None else size
     labels = [candidates.terms[column].name for column in columns]
-    return Equation(rows[:, :-1], -rows[:, -1], size, 1.0, law.terms[0].name, labels), columns, numerical
+    return (
+        Equation(rows[:, :-1], -rows[:, -1], size, 1.0, law.terms[0].name, labels),
+        columns,
+        numerical,
+    )
 
 
 def _adopt(law: Law, columns: Sequence[int], numerical: Sequence[int]) -> None:
@@ -201,13 +217,18 @@ def _reselect(law: Law, settings: DiscoverySettings) -> bool | None:
 
 
 def _add_imposed(
-    laws: Sequence[Law], impositions: Impositions, settings: DiscoverySettings, summary: dict[str, Any]
+    laws: Sequence[Law],
+    impositions: Impositions,
+    settings: DiscoverySettings,
+    summary: dict[str, Any],
 ) -> list[Law]:
     """Fit together the equations that exist or that the user has asked for."""
     laws = [
         law
         for law in laws
-        if impositions.sparsity.get(law.terms[0], not law.doubt or bool(impositions.terms_in(law.terms[0])))
+        if impositions.sparsity.get(
+            law.terms[0], not law.doubt or bool(impositions.terms_in(law.terms[0]))
+        )
     ]
     if not laws:
         return []

@@ -33,7 +33,7 @@ def add_findings(rows: Rows, study: Study, summary: dict[str, Any]) -> None:
 
         unexplained = add_component_equations(rows, libraries, settings, summary)
     else:
-        found = survey(rows, libraries, settings.max_terms)
+        found = survey(rows, libraries, settings.max_terms, settings.known)
         _add_relations(found, summary)
         unexplained = found.unexplained
     summary["notes"] += _outlook(rows, libraries, unexplained)
@@ -67,10 +67,12 @@ def _add_relations(found: Survey, summary: dict[str, Any]) -> None:
 def _first_zero_terms(absent: list[Term]) -> str:
     """The terms that vanish, less those that only do so because an earlier one does."""
     first: dict[Term, set[Factor]] = {}
-    for term in absent:
+    for term in sorted(absent, key=lambda term: term.complexity):
         factors = {f for polynomial in term.components for monomial in polynomial for f in monomial}
         if is_linear(term) and not any(
-            a.component == b.component and a.time <= b.time and all(map(int.__le__, a.space, b.space))
+            a.component == b.component
+            and a.time <= b.time
+            and all(map(int.__le__, a.space, b.space))
             for earlier in first.values()
             for a, b in itertools.product(earlier, factors)
         ):
@@ -103,7 +105,9 @@ def _is_steady(rows: Rows, libraries: Libraries) -> bool:
         spread[part.field] = max(spread[part.field], float(rows.plain(part).values.std()))
     for part in rows.domain.components:
         rate = component_term(part, vocabulary, time=1)
-        values, noise, round_off = map(np.linalg.norm, rows.columns(tests_of(rate.components, vocabulary)))
+        values, noise, round_off = map(
+            np.linalg.norm, rows.columns(tests_of(rate.components, vocabulary))
+        )
         negligible = STEADY * spread[part.field] / span * np.sqrt(len(rows))
         if values > max(negligible, 1.5 * noise, 1000 * round_off):
             return False

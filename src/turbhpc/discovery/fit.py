@@ -27,7 +27,9 @@ class Fit:
         self._noise_columns = system.noise[:, self.terms] * weights[:, None]
         self._basis, triangle = qr(self.columns[:, 1:], mode="economic", check_finite=False)
         tiny = ROUND_OFF * np.linalg.norm(triangle, axis=0) + np.finfo(float).tiny ** 0.25
-        np.fill_diagonal(triangle, np.where(abs(triangle.diagonal()) < tiny, tiny, triangle.diagonal()))
+        np.fill_diagonal(
+            triangle, np.where(abs(triangle.diagonal()) < tiny, tiny, triangle.diagonal())
+        )
         self._inverse = solve_triangular(triangle, np.eye(len(triangle)), check_finite=False)
         self._noise_basis = np.zeros_like(self._basis)
         self._solve()
@@ -106,7 +108,9 @@ class Fit:
             if errors is self.residual:
                 pull -= noise_basis.T @ self.noise[held]
             # One group may carry nearly all the signal; that alone does not make a term doubtful.
-            shifts.append(self._inverse @ np.linalg.solve(_signal_share(np.eye(len(rest)) - rest), pull))
+            shifts.append(
+                self._inverse @ np.linalg.solve(_signal_share(np.eye(len(rest)) - rest), pull)
+            )
         return np.std(shifts, axis=0) * np.sqrt(len(shifts) - 1)
 
     @property

@@ -58,8 +58,15 @@ class Impositions:
                 scaled = re.fullmatch(rf"(?:({_NUMBER})\s*\*(?!\*)|(-))?(.*)", rest, re.DOTALL)
                 assert scaled
                 multiple = float(scaled[1] or (-1 if scaled[2] else 1))
-                coefficients.append(_Coefficient(rate, parse_term(scaled[3], vocabulary, 0), multiple))
-        if rate is None or len(coefficients) + len(values) != text.count("=") + 1 or "=" not in text or not all(c.multiple for c in coefficients):
+                coefficients.append(
+                    _Coefficient(rate, parse_term(scaled[3], vocabulary, 0), multiple)
+                )
+        if (
+            rate is None
+            or len(coefficients) + len(values) != text.count("=") + 1
+            or "=" not in text
+            or not all(c.multiple for c in coefficients)
+        ):
             raise InputError("write it like 'dt(T): dx(dx(T)) = dz(dz(T))' or 'dt(T): dx(T) = 0.5'")
         self.links += itertools.pairwise(coefficients)
         self.fixed += [(coefficients[0], value) for value in values]
@@ -92,7 +99,10 @@ class Impositions:
 
         fixed: dict[Entry, float] = {}
         for coefficient, value in self.fixed:
-            if fixed.setdefault(entry(coefficient), value / coefficient.multiple) != value / coefficient.multiple:
+            if (
+                fixed.setdefault(entry(coefficient), value / coefficient.multiple)
+                != value / coefficient.multiple
+            ):
                 raise InputError(
                     f"contradictory constraints: {coefficient.term.name} in the equation for "
                     f"{coefficient.rate.name} is fixed at two values"

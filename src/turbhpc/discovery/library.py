@@ -28,7 +28,7 @@ from turbhpc.terms.polynomials import combine, derivative, raised
 MOST_COMPONENTS = 5
 # A stepper of order n errs by step^n times the field's rate of order n + 1. With those rates to
 # absorb the error, a viscosity that is smaller still can be measured.
-STEPPER_ORDERS = (2, 3)
+STEPPER_ORDERS = (1, 2, 3)
 OFFSET_ORDERS = (1, 2)
 
 
@@ -122,7 +122,9 @@ def _cheap_extras(vocabulary: Vocabulary) -> list[Term]:
     return [parse_term(name, vocabulary) for name in dict.fromkeys(names)]
 
 
-def _extended(library: list[Term], extra: Iterable[Term], keep_dependent: bool = False) -> list[Term]:
+def _extended(
+    library: list[Term], extra: Iterable[Term], keep_dependent: bool = False
+) -> list[Term]:
     """A user's term stays even if others add up to it, since it may give a shorter relation."""
     library = list(library)
     for term in extra:
@@ -142,21 +144,24 @@ def component_rates(vocabulary: Vocabulary) -> list[Term]:
     return [component_term(component, vocabulary, time=1) for component in components]
 
 
-def slope_offsets(vocabulary: Vocabulary) -> dict[Term, list[Term]]:
-    """For each slope of a scalar, the terms that would appear if it were stored early or late."""
-    none = (0,) * vocabulary.dimension
-    slopes = [
-        component_term(scalar, vocabulary, raised(none, along))
-        for scalar in scalar_components(vocabulary)
-        for along in range(vocabulary.dimension)
+def scalar_slopes(vocabulary: Vocabulary, rank: int) -> list[Term]:
+    """The scalars' gradients, or for rank 0 their components. A pressure enters through these."""
+    names = [scalar.field for scalar in scalar_components(vocabulary)]
+    operators = {0: [f"d{axis}" for axis in vocabulary.axes], 1: ["grad"]}.get(rank, [])
+    return [
+        parse_term(f"{operator}({name})", vocabulary) for name in names for operator in operators
     ]
-    return {slope: [later_rate(slope, n, vocabulary) for n in OFFSET_ORDERS] for slope in slopes}
 
 
-def componentwise_terms(vocabulary: Vocabulary) -> list[Term]:
-    """Everything that the componentwise methods need."""
-    offsets = [term for terms in slope_offsets(vocabulary).values() for term in terms]
-    return [*componentwise_library(vocabulary), *component_rates(vocabulary), *offsets]
+def numerical_errors(
+    rates: Sequence[Term], slopes: Sequence[Term], vocabulary: Vocabulary
+) -> dict[Term, list[Term]]:
+    """The terms that a stepper adds to each rate, and that storing it late adds to each slope."""
+    return {
+        term: [later_rate(term, order, vocabulary) for order in orders]
+        for terms, orders in ((rates, STEPPER_ORDERS), (slopes, OFFSET_ORDERS))
+        for term in terms
+    }
 
 
 def tests_of(
@@ -185,15 +190,18 @@ def scalar_components(vocabulary: Vocabulary) -> list[Component]:
     return [Component(field.name) for field in vocabulary.fields if field.rank == 0]
 
 
-def needed_integrals(libraries: Libraries, further: Sequence[Term]) -> list[Integral]:
+def needed_integrals(libraries: Libraries, componentwise: bool) -> list[Integral]:
     """Enough for every term, for its curl, and for the same after centring the scalars."""
     vocabulary = libraries.vocabulary
     offsets = dict.fromkeys(scalar_components(vocabulary), 2**0.5)
     terms = [term for library in libraries.by_rank.values() for term in library]
     plain = [parse_term(field.name, vocabulary) for field in vocabulary.fields]
-    terms += [later_rate(term, 1 + order, vocabulary) for term in plain for order in STEPPER_ORDERS]
+    rates = [later_rate(term, 1, vocabulary) for term in plain]
+    errors = numerical_errors(rates, scalar_slopes(vocabulary, 0), vocabulary)
+    terms += [*plain, *rates, *itertools.chain(*errors.values())]
+    terms += componentwise_library(vocabulary) if componentwise else []
     needed: set[Integral] = set()
-    for term in [*terms, *further, *plain]:
+    for term in terms:
         for form in (term.components, [shift(p, offsets) for p in term.components]):
             for curl in {False, term.rank == 1}:
                 needed.update(*tests_of(form, vocabulary, curl))

@@ -17,8 +17,10 @@ BOUND = 4.0
 # A term that is left out is worth a bound if it is this significant and this large a share.
 SUSPECT, SUSPECT_SHARE = 3.5, 1e-3
 CURVE_TERMS = 12
+# Putting the means back leaves small remainders of terms that cancel. A real one gains far more.
+LOWER_TERM_GAIN = 20.0
 
-_STEPPER_ERRORS = {3: "time-stepper dispersion", 4: "time-stepper dissipation"}
+_STEPPER_ERRORS = ("time-stepper dissipation", "time-stepper dispersion")
 
 
 def relation_entry(
@@ -47,18 +49,25 @@ def add_law(law: Law, summary: dict[str, Any]) -> dict[str, Any]:
     artefacts = [
         _artefact(fit, place, terms, offsets.get(column), candidates.rows.step)
         for place, column in enumerate(fit.terms)
-        if column in offsets or candidates.is_nuisance(column)
+        if column in candidates.artefacts(fit.terms, fit.coefficients)
     ]
     numerical = {artefact["term"] for artefact in artefacts}
-    places = [0, *sorted(range(1, len(fit.terms)), key=lambda place: _reading_order(fit, place, terms))]
+    places = [
+        0,
+        *sorted(range(1, len(fit.terms)), key=lambda place: _reading_order(fit, place, terms)),
+    ]
     names = {terms[fit.terms[place]].name: place for place in places}
     names = {name: place for name, place in names.items() if name not in numerical}
     frequency = _frequencies(law, centred)
+    # A systematic error that is shaped like a term leaves no residual. Allow for one that is a
+    # third of the error that does show.
+    hidden = 0 if centred.noise_limited else np.abs(fit.coefficients) / np.maximum(3 * fit.gains, 1)
+    stderr = np.maximum(fit.stderr, hidden)
     entry = relation_entry(
         {name: float(fit.coefficients[place]) for name, place in names.items()},
         centred.relative_residual,
         "equation" if time_order(terms[fit.terms[0]]) else "constraint",
-        stderr={name: float(fit.stderr[place]) for name, place in names.items()},
+        stderr={name: float(stderr[place]) for name, place in names.items()},
         frequency={name: frequency.get(fit.terms[place], 1.0) for name, place in names.items()},
         unresolved={terms[column].name: bound for column, bound in unresolved.items()},
         up_to_gradient=law.up_to_gradient,
@@ -108,31 +117,14 @@ def _without_doubtful(law: Law) -> tuple[Fit, dict[int, float]]:
 
 def _bounds(law: Law, fit: Fit) -> dict[int, float]:
     """Diffusion always gets a bound if it is missing: without one, Euler would pass for the truth."""
-    terms = law.candidates.terms
     bounds = {}
     for column in fit.most_promising(law.search.allowed, 2):
         trial = fit.adding(column)
         if trial.significance[-1] > SUSPECT and trial.shares[-1] > SUSPECT_SHARE:
             bounds[column] = _bound(trial, -1)
-    diffusion = _diffusion_of(law.terms[0])
-    for column, term in enumerate(terms):
-        if term.components in diffusion and column not in fit.terms:
-            bounds[column] = _bound(fit.adding(column), -1)
+    for column in set(law.candidates.diffusion(fit.terms[0])) - set(fit.terms):
+        bounds[column] = _bound(fit.adding(column), -1)
     return bounds
-
-
-def _diffusion_of(rate: Term) -> list[tuple[dict, ...]]:
-    """If the term is a plain rate: its field's second derivative along each axis, and their sum."""
-    monomials = [monomial for polynomial in rate.components for monomial in polynomial]
-    if len(monomials) != len(rate.components) or any(len(m) != 1 or any(m[0].space) for m in monomials):
-        return []
-    factors = [monomial[0] for monomial in monomials]
-    orders = [tuple(row) for row in 2 * np.eye(len(factors[0].space), dtype=int)]
-    return [
-        tuple({(f._replace(space=order, time=0),): 1.0 for order in chosen} for f in factors)
-        for chosen in [*([order] for order in orders), orders]
-        if factors[0].time
-    ]
 
 
 def _in_raw_variables(law: Law, centred: Fit) -> Fit:
@@ -145,7 +137,7 @@ def _in_raw_variables(law: Law, centred: Fit) -> Fit:
     # Only terms that centring may have added, or made necessary, are judged again.
     lower = {c for column in centred.terms for c in candidates.in_raw_variables([column])[1:]}
     settled = [c for c in columns if c not in lower or c in law.search.required]
-    search = replace(law.search, system=system, required=settled)
+    search = replace(law.search, system=system, required=settled, gain=LOWER_TERM_GAIN)
     fit = search.prune(Fit(system, columns, centred.weights), reweight=False)
     leader = leading_term(fit, candidates)
     return Fit(system, [leader, *(c for c in fit.terms if c != leader)], fit.weights)
@@ -162,15 +154,16 @@ def _artefact(
     fit: Fit, place: int, terms: Sequence[Term], offset: float | None, steps: np.ndarray
 ) -> dict[str, Any]:
     term = terms[fit.terms[place]]
+    shifted = not term.name.endswith(f"{terms[fit.terms[0]].name}{')' * (time_order(term) - 1)}")
     entry = {
-        "name": _STEPPER_ERRORS.get(time_order(term), "time offset"),
+        "name": "time offset" if shifted else _STEPPER_ERRORS[time_order(term) % 2],
         "term": term.name,
         "relation": terms[fit.terms[0]].name,
         "coefficient": float(fit.coefficients[place]),
         "stderr": float(fit.stderr[place]),
         "share": float(fit.shares[place]),
     }
-    if offset is not None and time_order(term) < 3:
+    if shifted and offset is not None:
         in_steps = None if np.isnan(steps).any() else offset / float(steps.mean())
         entry |= {"offset": offset, "offset_in_steps": in_steps}
     return entry
@@ -185,7 +178,10 @@ def _residual_maps(law: Law) -> dict[str, Any]:
     for (index, axis), labels in zip(walled, groups.bands, strict=True):
         centres = axis.points[rows.first[window, index] + rows.width[window, index] // 2]
         positions = np.bincount(labels, centres) / np.bincount(labels)
-        profile[axis.name] = {"position": positions.tolist(), "residual": fit.misfit(labels).tolist()}
+        profile[axis.name] = {
+            "position": positions.tolist(),
+            "residual": fit.misfit(labels).tolist(),
+        }
     sweep = {}
     names = [*(f"width along {name}" for name in rows.domain.axis_names), "duration", "power"]
     for name, sizes in zip(names, [*rows.width.T, rows.duration, rows.power], strict=True):

@@ -55,7 +55,9 @@ def save_rows(
 class Rows:
     """One row for each window in space and time. `first` and `width` are (row, axis)."""
 
-    def __init__(self, group: h5py.Group, domain: Domain, scales: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, group: h5py.Group, domain: Domain, scales: dict[str, Any] | None = None
+    ) -> None:
         """`scales` are the flow's correlation scales. Windows far wider than those are left out."""
         if "values" not in group:
             raise UnsupportedError("no frame was analysed, so there is no window")
@@ -81,6 +83,12 @@ class Rows:
         sizes = [*np.hypot(self.width, NARROWEST).T, self.duration]
         levelled = noise**2 * np.prod(sizes, axis=0)
         if not noise.any() or np.mean((levelled / levelled.mean()) ** 2) > 5:
+            return False
+        # The flow's fastest part leaks in at the edge of the band, which a rate magnifies.
+        none = (0,) * self.domain.dimension
+        rate = {Integral((Factor(component, none),), none, 1): 1.0}
+        magnified = self.columns([rate]).noise[:, 0] * (self.stop - self.start) / 2
+        if np.linalg.norm(magnified / np.sqrt(self.power + 1)) > 1.4 * np.linalg.norm(noise):
             return False
         for size in sizes:
             _, labels, counts = np.unique(size, return_inverse=True, return_counts=True)

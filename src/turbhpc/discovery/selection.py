@@ -13,6 +13,8 @@ from turbhpc.regression.subsets import Subset, best_subsets
 # Above the noise floor, a term must divide the residual by this.
 GAIN = 2.0
 NUISANCE_GAIN = 1.2
+# No single term explains a numerical error this well.
+BEYOND_DOUBT = 100.0
 # Every term must be this many standard errors from zero.
 SIGNIFICANT = 5.0
 # A law's residual is below this fraction of its largest term at every height and time, or is noise.
@@ -27,6 +29,7 @@ class Search:
     """Seeks the best relation for one target column among the `allowed` ones.
 
     `nuisances` are further columns that model numerical error, each with its largest coefficient.
+    `trusted` columns are no part of any such error.
     """
 
     system: System
@@ -34,6 +37,8 @@ class Search:
     max_terms: int
     required: Sequence[int] = ()
     nuisances: Mapping[int, float] = field(default_factory=dict)
+    trusted: Sequence[int] = ()
+    gain: float = GAIN
     node_limit: int = 2000
 
     def best(self, target: int, weights: Array) -> Fit:
@@ -45,23 +50,54 @@ class Search:
                 break
             fit = Fit.reweighted(self.system, terms, fit.weights)
         if fit.noise_limited:
-            fit = self._grow(self.prune(fit))
-        return self.prune(fit)
+            return self.prune(self._grow(self.prune(fit)))
+        return self.prune(self._above_numerical_error(self.prune(fit)))
 
     def _reselect(self, fit: Fit) -> list[int]:
         """On clean data the nuisances come along free, unless they stand in for real terms."""
         target = fit.terms[0]
-        if self.nuisances and not fit.noise_limited:
+        nuisances = [] if fit.noise_limited else list(self.nuisances)
+        while True:
             terms = replace(
                 self,
-                allowed=[*self.allowed, *self.nuisances],
-                required=[*self.required, *self.nuisances],
-                max_terms=self.max_terms + len(self.nuisances),
+                allowed=[*self.allowed, *nuisances],
+                required=[*self.required, *nuisances],
+                max_terms=self.max_terms + len(nuisances),
             )._choose(target, fit.weights)
-            sizes = np.abs(Fit(self.system, terms, fit.weights).coefficients)
-            if all(sizes[terms.index(column)] < most for column, most in self.nuisances.items()):
+            plausible = self._plausible(Fit(self.system, terms, fit.weights), nuisances)
+            if plausible == nuisances:
                 return terms
-        return self._choose(target, fit.weights)
+            nuisances = plausible
+
+    def _plausible(self, fit: Fit, nuisances: Sequence[int]) -> list[int]:
+        sizes = dict(zip(fit.terms, np.abs(fit.coefficients), strict=True))
+        return [
+            column for column in nuisances if sizes.get(column, np.inf) < self.nuisances[column]
+        ]
+
+    def _above_numerical_error(self, fit: Fit) -> Fit:
+        """Drop the smallest terms while the stepper's error, measured without them, is as large.
+
+        On a smooth flow that error is smooth too, and terms of the library can fit it closely.
+        """
+        for _ in list(fit.terms):
+            numerical = self._plausible(fit, list(self.nuisances))
+            kept = [*numerical, *self.required, *self.trusted, fit.terms[0]]
+            places = [
+                p for p, c in enumerate(fit.terms) if c not in kept and fit.gains[p] < BEYOND_DOUBT
+            ]
+            if not places:
+                return fit
+            place = min(places, key=lambda place: fit.shares[place])
+            rest = [column for column in fit.terms if column != fit.terms[place]]
+            trial = Fit(self.system, list(dict.fromkeys([*rest, *self.nuisances])), fit.weights)
+            plausible = self._plausible(trial, list(self.nuisances))
+            trial = Fit(self.system, list(dict.fromkeys([*rest, *plausible])), fit.weights)
+            error = trial.contributions[:, np.isin(trial.terms, plausible)].sum(axis=1)
+            if np.linalg.norm(fit.contributions[:, place]) > 2 * np.linalg.norm(error):
+                return fit
+            fit = Fit.reweighted(self.system, trial.terms, fit.weights)
+        return fit
 
     def subsets(self, factor: Array, columns: Sequence[int], target: int) -> list[Subset]:
         """The best subset of each size, from a factor of `columns`, in the system's numbering."""
@@ -83,7 +119,11 @@ class Search:
         fullest = Fit(self.system, [target, *subsets[-1].indices], weights)
         floor = float(np.linalg.norm(fullest.round_off))
         chosen = shortest_good(subsets, GAIN, floor)
-        if np.linalg.norm(fullest.residual) < 1.5 * np.linalg.norm(fullest.noise) < 3 * subsets[-1].residual:
+        if (
+            np.linalg.norm(fullest.residual)
+            < 1.5 * np.linalg.norm(fullest.noise)
+            < 3 * subsets[-1].residual
+        ):
             chosen = shortest_good(subsets, noisy_gain(len(self.system)), floor)
         return [target, *chosen.indices]
 
@@ -92,7 +132,9 @@ class Search:
         while len(fit.terms) > 1:
             strength = fit.significance / SIGNIFICANT
             if not fit.noise_limited:
-                needed = np.where(np.isin(fit.terms, list(self.nuisances)), NUISANCE_GAIN, GAIN)
+                needed = np.where(
+                    np.isin(fit.terms, list(self.nuisances)), NUISANCE_GAIN, self.gain
+                )
                 strength = np.minimum(strength, np.log(np.maximum(fit.gains, 1)) / np.log(needed))
             strength[np.isin(fit.terms, self.required)] = np.inf
             if strength.min() >= 1:
@@ -139,7 +181,10 @@ def noisy_gain(rows: int) -> float:
 
 def shortest_good(subsets: Sequence[Subset], gain: float, floor: float) -> Subset:
     """The subset whose terms each earn `gain` on average. Terms that cancel earn it together."""
-    return min(subsets, key=lambda s: np.log(max(s.residual, floor, 1e-300)) + len(s.indices) * np.log(gain))
+    return min(
+        subsets,
+        key=lambda s: np.log(max(s.residual, floor, 1e-300)) + len(s.indices) * np.log(gain),
+    )
 
 
 def is_law(fit: Fit, tolerance: float = PRECISE) -> bool:

@@ -7,12 +7,11 @@ import numpy as np
 
 from turbhpc.discovery.candidates import CURL, Candidates, fields_of, is_rate, time_order
 from turbhpc.discovery.fit import Fit
-from turbhpc.discovery.selection import CLEAR_OF_NOISE, GAIN, Search, is_law, shortest_good
+from turbhpc.discovery.selection import CLEAR_OF_NOISE, GAIN, PRECISE, Search, is_law, shortest_good
 from turbhpc.discovery.system import System
 from turbhpc.terms import Term
 
-# Pressure is known less precisely than the fields that are stepped in time.
-GRADIENT_TOLERANCE = 2e-2
+PRESSURE_TOLERANCE = 1e-2
 MOST_GRADIENT_TERMS = 4
 # A first, unweighted look must come this close before a relation is worth refining.
 PROMISING = 2e-2
@@ -46,6 +45,10 @@ class Law:
         return time_order(self.terms[0]) > 0
 
     @property
+    def fields(self) -> set[str]:
+        return {name for term in self.terms for name in fields_of(term)}
+
+    @property
     def is_explicit(self) -> bool:
         """Whether it holds the rate of no other field than its first term's."""
         own = fields_of(self.terms[0])
@@ -56,10 +59,9 @@ class Law:
         fit, own = self.fit, self.candidates
         before = own.allowed
         if not self.up_to_gradient:
-            parts = zip(self.terms, fit.coefficients, strict=True)
-            numerical = own.time_offsets(fit.terms, fit.coefficients)
-            offsets = [own.terms[column] for column in numerical]
-            relation = {t: c for t, c in parts if time_order(t) < 3 and t not in offsets}
+            parts = zip(fit.terms, fit.coefficients, strict=True)
+            numerical = own.artefacts(fit.terms, fit.coefficients)
+            relation = {own.terms[column]: c for column, c in parts if column not in numerical}
             for space in spaces:
                 space.drop_corollaries(relation)
         fit = self.first_fit
@@ -92,23 +94,45 @@ class Spider:
         terms = candidates.terms
         tried: list[set[int]] = []
         for target, members, weights in self._promising(system, allowed, terms):
-            if any(target in law.fit.terms for law in found) or members in tried:
+            if any(target in law.fit.terms for law in found):
                 continue
-            if len(tried) >= MOST_REFINED and not is_rate(terms[target]):
-                return
+            if not is_rate(terms[target]) and (members in tried or len(tried) >= MOST_REFINED):
+                continue
             tried.append(members)
-            search = self._search(candidates, system, allowed, target)
-            fit = search.best(target, weights)
-            leader = leading_term(fit, candidates)
-            if leader != target and len(fit.terms) > 1:
-                search = self._search(candidates, system, allowed, leader)
-                fit = search.best(leader, fit.weights)
+            search, fit = self._fit(candidates, system, allowed, target, weights)
+            for _ in range(3):
+                if (leader := leading_term(fit, candidates)) == fit.terms[0]:
+                    break
+                search, fit = self._fit(candidates, system, allowed, leader, fit.weights)
             law = Law(candidates, fit, search, candidates.has_curl and system is candidates.curl)
             law.in_play = candidates.allowed
             if not is_law(fit):
                 self._note_miss(law)
-            elif all(leader != other.fit.terms[0] for other in found):
+            elif all(fit.terms[0] != other.fit.terms[0] for other in found):
                 yield law
+
+    def _fit(
+        self,
+        candidates: Candidates,
+        system: System,
+        allowed: list[int],
+        target: int,
+        weights: np.ndarray,
+    ) -> tuple[Search, Fit]:
+        """An equation for one field alone is preferred: a sum of two equations may be shorter."""
+        terms = candidates.terms
+        explicit = [
+            column
+            for column in allowed
+            if not (is_rate(terms[target]) and is_rate(terms[column]))
+            or fields_of(terms[column]) == fields_of(terms[target])
+        ]
+        for columns in [explicit, allowed][: 1 + (explicit != allowed)]:
+            search = self._search(candidates, system, columns, target)
+            fit = search.best(target, weights)
+            if is_law(fit):
+                break
+        return search, fit
 
     def _note_miss(self, law: Law) -> None:
         earlier = self.near_misses.get(law.terms[0])
@@ -132,7 +156,9 @@ class Spider:
         quick = Search(system, allowed, self.max_terms, node_limit=0)
         looks = []
         for place, target in enumerate(allowed):
-            subset = shortest_good(quick.subsets(factor, allowed, target), GAIN**0.5, 1e-14 * sizes[place])
+            subset = shortest_good(
+                quick.subsets(factor, allowed, target), GAIN**0.5, 1e-14 * sizes[place]
+            )
             places = [place, *map(allowed.index, subset.indices)]
             coefficients = np.r_[1.0, -subset.coefficients]
             largest = max((np.abs(coefficients) * sizes[places]).max(), 1e-300)
@@ -155,9 +181,19 @@ class Spider:
             for column in allowed
             if terms[column] in self.required
             and is_rate(terms[target])
-            and (fields_of(terms[target]) <= fields_of(terms[column]) or not fields_of(terms[column]) & evolving)
+            and (
+                fields_of(terms[target]) <= fields_of(terms[column])
+                or not fields_of(terms[column]) & evolving
+            )
         ]
-        return Search(system, allowed, self.max_terms, required, candidates.nuisances(target))
+        return Search(
+            system,
+            allowed,
+            self.max_terms,
+            required,
+            candidates.nuisances(target),
+            candidates.diffusion(target),
+        )
 
     def _with_gradients(self, law: Law) -> Law:
         """Curl rows cannot see gradients. Fit those to what the law leaves on the plain rows."""
@@ -167,9 +203,12 @@ class Spider:
         remainder = len(candidates.terms)
         search = self._search(candidates, plain, gradients, known[0])
         weights = plain.first_weights(plain.values, known)
-        extra = replace(search, max_terms=MOST_GRADIENT_TERMS + 1, nuisances={}).best(remainder, weights)
+        search = replace(search, max_terms=MOST_GRADIENT_TERMS + 1, nuisances={})
+        search, extra = with_offsets(search, search.best(remainder, weights), candidates)
+        offsets = search.nuisances
         terms = list(dict.fromkeys([*known, *extra.terms[1:]]))
-        if not is_law(Fit(candidates.plain, terms, extra.weights), GRADIENT_TOLERANCE):
+        whole = Fit(candidates.plain, terms, extra.weights)
+        if not is_law(whole, tolerance_for(whole, candidates)):
             return law
         both = candidates.centred
         on_curl = both.groups.kind == CURL
@@ -177,22 +216,48 @@ class Spider:
         for mask, part in ((on_curl, law.fit), (~on_curl, extra)):
             weights[mask] = part.weights / np.sqrt(np.mean(part.residual**2 + part.round_off**2))
         search = self._search(candidates, both, candidates.allowed, known[0])
+        search = replace(search, nuisances={**search.nuisances, **offsets})
         law = replace(law, up_to_gradient=False)
         if Fit(both, terms, weights).noise_limited:
             # Then the plain rows know as much about every term as the curl rows do.
             return replace(law, fit=search.best(known[0], weights), search=search)
         # Otherwise pressure's own error is systematic, and must not reach the other terms.
         weights[~on_curl] *= 1e-3
-        return replace(law, fit=search.prune(Fit(both, terms, weights), reweight=False), curl_fit=law.fit)
+        return replace(
+            law, fit=search.prune(Fit(both, terms, weights), reweight=False), curl_fit=law.fit
+        )
+
+
+def with_offsets(search: Search, fit: Fit, candidates: Candidates) -> tuple[Search, Fit]:
+    """Select again, allowing that the scalars whose slopes appear were stored early or late."""
+    offsets = {
+        error: most
+        for column, size in zip(fit.terms[1:], np.abs(fit.coefficients[1:]), strict=True)
+        for error, most in candidates.nuisances(column, size).items()
+    }
+    if not offsets:
+        return search, fit
+    # The first-order offset is large enough to matter even in noise.
+    first_order = [c for c in offsets if time_order(candidates.terms[c]) == 1]
+    allowed = list(dict.fromkeys([*search.allowed, *first_order]))
+    search = replace(search, allowed=allowed, nuisances={**search.nuisances, **offsets})
+    return search, search.best(fit.terms[0], fit.weights)
+
+
+def tolerance_for(fit: Fit, candidates: Candidates) -> float:
+    """A field that is stored at the wrong time, as a pressure is, has further errors too."""
+    offsets = candidates.time_offsets(fit.terms, fit.coefficients)
+    shifted = any(time_order(candidates.terms[column]) == 1 for column in offsets)
+    return PRESSURE_TOLERANCE if shifted else PRECISE
 
 
 def leading_term(fit: Fit, candidates: Candidates) -> int:
     """The term to solve for: the main time derivative, or else the largest that holds a field."""
-    offsets = candidates.time_offsets(fit.terms, fit.coefficients)
+    numerical = candidates.artefacts(fit.terms, fit.coefficients)
 
     def rank(place: int) -> tuple[bool, bool, bool, float]:
         term, share = candidates.terms[fit.terms[place]], fit.shares[place]
-        timed = time_order(term) in (1, 2) and fit.terms[place] not in offsets
+        timed = time_order(term) > 0 and fit.terms[place] not in numerical
         return timed, timed and is_rate(term), bool(fields_of(term)), share
 
     return fit.terms[max(range(len(fit.terms)), key=rank)]

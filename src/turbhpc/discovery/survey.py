@@ -5,7 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from turbhpc.discovery.candidates import Candidates, fields_of, is_divergence, is_linear, is_rate, time_order
+from turbhpc.discovery.candidates import (
+    Candidates,
+    fields_of,
+    is_divergence,
+    is_linear,
+    is_rate,
+    time_order,
+)
 from turbhpc.discovery.library import Libraries
 from turbhpc.discovery.rows import Rows
 from turbhpc.discovery.spider import Law, Spider
@@ -31,7 +38,8 @@ class Survey:
     A relation among fields that are all claimed is a trait of this solution, and is left out.
     """
 
-    unexplained: set[str]
+    unexplained: set[str] = field(default_factory=set)
+    ranks: dict[str, int] = field(default_factory=dict)
     laws: list[Law] = field(default_factory=list)
     identities: dict[Term, float] = field(default_factory=dict)
     absent: list[Term] = field(default_factory=list)
@@ -39,46 +47,80 @@ class Survey:
     def claim(self, terms: Sequence[Term], evolving: Collection[str] = ()) -> bool:
         if not time_order(terms[0]) and any(map(is_divergence, terms)):
             return True  # It determines a pressure, whether or not the data holds one.
-        names = {name for term in terms[: 1 if is_rate(terms[0]) else None] for name in fields_of(term)}
-        choices = sorted(names & self.unexplained, key=lambda name: (name in evolving, name))
+        names = {
+            name for term in terms[: 1 if is_rate(terms[0]) else None] for name in fields_of(term)
+        }
+        names -= set() if time_order(terms[0]) else set(evolving)
+        choices = sorted(
+            names & self.unexplained, key=lambda name: (self.ranks[name] != terms[0].rank, name)
+        )
         self.unexplained -= set(choices[:1])
         return bool(choices)
 
     def claim_pressures(self) -> None:
-        constraints = [*self.identities, *(t for law in self.laws if not law.evolves for t in law.terms)]
-        constrained = {name for term in filter(is_divergence, constraints) for name in fields_of(term)}
+        constraints = [
+            *self.identities,
+            *(t for law in self.laws if not law.evolves for t in law.terms),
+        ]
+        constrained = {
+            name for term in filter(is_divergence, constraints) for name in fields_of(term)
+        }
         for law in self.laws:
-            if law.evolves and fields_of(law.terms[0]) & constrained:
+            if law.fields & constrained:
                 names = {term.name for term in law.terms}
                 self.unexplained -= {name for name in self.unexplained if f"grad({name})" in names}
 
 
-def survey(rows: Rows, libraries: Libraries, max_terms: int) -> Survey:
-    spaces = [Candidates(rows, terms, libraries.vocabulary) for terms in libraries.by_rank.values() if terms]
+def survey(rows: Rows, libraries: Libraries, max_terms: int, known: Collection[str]) -> Survey:
+    spaces = [
+        Candidates(rows, terms, libraries.vocabulary)
+        for terms in libraries.by_rank.values()
+        if terms
+    ]
     spider = Spider(max_terms, libraries.required)
-    result = Survey({field.name for field in rows.domain.fields})
+    result = Survey(
+        {field.name for field in rows.domain.fields} - set(known), dict(rows.domain.fields)
+    )
     rough = find_identities(spaces, result)
     result.unexplained -= {term.name for term in result.absent}
+    result.absent = [term for term in result.absent if not fields_of(term) & set(known)]
     swept: dict[int, tuple[list[int], list[Law]]] = {}
     for _ in range(MOST_ROUNDS):
         for index, space in enumerate(spaces):
             if result.unexplained and (index not in swept or swept[index][0] != space.allowed):
                 swept[index] = (space.allowed, spider.sweep(space))
         found = [law for _, laws in swept.values() for law in laws]
+        evolving = {
+            name
+            for law in [*found, *result.laws]
+            if law.evolves
+            for name in fields_of(law.terms[0])
+        }
+        # A constraint on fields that all have equations only shows how simple this flow is.
+        found = [
+            law
+            for law in found
+            if law.evolves or law.fields - evolving or any(map(is_divergence, law.terms))
+        ]
         if not found or not result.unexplained:
             break
-        evolving = {name for law in found if law.evolves for name in fields_of(law.terms[0])}
         for law in _next_laws(found):
             if result.claim(law.terms, evolving):
-                law.doubt = find_rival(law)
+                law.doubt = find_rival(law) or _shape_only(law, result.absent)
                 result.laws.append(law)
             law.retire(spaces)
         result.claim_pressures()
     result.identities |= {
-        term: misfit for term, misfit in rough.items() if not any(_relies_on(law, term) for law in result.laws)
+        term: misfit
+        for term, misfit in rough.items()
+        if not any(_relies_on(law, term) for law in result.laws)
     }
     result.claim_pressures()
-    result.identities = {term: misfit for term, misfit in result.identities.items() if result.claim([term])}
+    result.identities = {
+        term: misfit
+        for term, misfit in result.identities.items()
+        if fields_of(term) - set(known) and result.claim([term])
+    }
     for rate, law in spider.near_misses.items():
         if time_order(rate) == 1 and fields_of(rate) <= result.unexplained:
             law.doubt = f"its residual, {law.fit.relative_residual:.0e}, is not small everywhere"
@@ -116,8 +158,18 @@ def find_identities(spaces: Sequence[Candidates], result: Survey) -> dict[Term, 
 def _next_laws(laws: Sequence[Law]) -> list[Law]:
     """The most precise relation or, since they may share terms, all such evolution equations."""
     best = min(law.fit.relative_residual for law in laws)
-    good = [law for law in laws if law.fit.noise_limited or law.fit.relative_residual <= ALIKE * best]
-    first = min(good, key=lambda law: (law.evolves, len(law.terms), law.fit.relative_residual))
+    good = [
+        law for law in laws if law.fit.noise_limited or law.fit.relative_residual <= ALIKE * best
+    ]
+    first = min(
+        good,
+        key=lambda law: (
+            law.evolves,
+            not is_rate(law.terms[0]),
+            len(law.terms),
+            law.fit.relative_residual,
+        ),
+    )
     if not is_rate(first.terms[0]):
         return [first]
     alone = [law for law in good if is_rate(law.terms[0]) and law.is_explicit]
@@ -128,14 +180,17 @@ def find_rival(law: Law) -> str | None:
     """Another set of terms that fits as well, if any: then the data cannot single out a law."""
     fit, terms = law.first_fit, law.candidates.terms
     target = fit.terms[0]
-    allowed = [*fit.terms, *(c for c in law.search.allowed if c not in fit.terms and not is_rate(terms[c]))]
+    allowed = [
+        *fit.terms,
+        *(c for c in law.search.allowed if c not in fit.terms and not is_rate(terms[c])),
+    ]
     factor = fit.system.factor(fit.weights, allowed)
     enough = float(np.linalg.norm(np.hypot(fit.residual, fit.round_off)))
     enough *= 1.02 if fit.noise_limited else 2.0
-    nuisances = [column for column in fit.terms if column in law.search.nuisances]
+    nuisances = list(law.candidates.artefacts(fit.terms, fit.coefficients))
     quick = replace(law.search, node_limit=0, required=nuisances, max_terms=len(fit.terms) + 2)
     for column, gain in zip(fit.terms[1:], fit.gains[1:], strict=True):
-        if gain < 3 or column in law.search.nuisances:  # A small term has its own error bar; see `relations`.
+        if gain < 3 or column in nuisances:  # A small term has its own error bar; see `relations`.
             continue
         places = [place for place, other in enumerate(allowed) if other != column]
         subsets = quick.subsets(factor[:, places], [allowed[place] for place in places], target)
@@ -143,6 +198,14 @@ def find_rival(law: Law) -> str | None:
             others = ", ".join(terms[c].name for c in subset.indices if c not in fit.terms)
             return f"the flow is too simple: {others} would do in place of {terms[column].name}"
     return None
+
+
+def _shape_only(law: Law, absent: Sequence[Term]) -> str | None:
+    """A few waves, or a soliton, obey an equation in space alone that is not their law."""
+    steady = any(is_rate(term) and fields_of(term) == law.fields for term in absent)
+    if law.evolves or steady or len(law.fields) > 1 or any(map(is_divergence, law.terms)):
+        return None
+    return "it may describe only the shape of this solution"
 
 
 def _relies_on(law: Law, term: Term) -> bool:

@@ -18,7 +18,10 @@ def lost_in_round_off(candidates: Candidates, column: int) -> bool:
     floor = 1000 * np.linalg.norm(system.round_off[:, column])
     if np.linalg.norm(system.values[:, column]) > floor:
         return False
-    return bool(np.linalg.norm(candidates.parts(column)) <= floor or cancellation(candidates, column) > ROUGH)
+    return bool(
+        np.linalg.norm(candidates.parts(column)) <= floor
+        or cancellation(candidates, column) > ROUGH
+    )
 
 
 def cancellation(candidates: Candidates, column: int) -> float:

@@ -65,14 +65,20 @@ class WallAnalysis:
         for key, dataset in group.items():
             normal, axis = int(key), domain.axes[int(key)]
             # From (frame, component, slope, wall, depth, window) to (wall, component, slope, depth, sample).
-            probes = dataset[()].reshape(len(dataset), len(domain.components), 2, 2, 1 + len(DEPTHS), -1)
-            probes = probes.transpose(3, 1, 2, 4, 0, 5).reshape(2, *probes.shape[1:3], 1 + len(DEPTHS), -1)
+            probes = dataset[()].reshape(
+                len(dataset), len(domain.components), 2, 2, 1 + len(DEPTHS), -1
+            )
+            probes = probes.transpose(3, 1, 2, 4, 0, 5).reshape(
+                2, *probes.shape[1:3], 1 + len(DEPTHS), -1
+            )
             for position, wall in zip((axis.start, axis.stop), probes, strict=True):
                 for part, samples in zip(domain.components, wall, strict=True):
                     if _takes_conditions(part, summary) and (found := _condition(samples)):
                         slope = tuple(int(along == normal) for along in range(domain.dimension))
                         names = [component_term(part, vocabulary, s).name for s in (None, slope)]
-                        summary["relations"].append(_entry(found, [*names, "1"], f"{axis.name}={position:.12g}"))
+                        summary["relations"].append(
+                            _entry(found, [*names, "1"], f"{axis.name}={position:.12g}")
+                        )
 
 
 def _probe_weights(axis: Axis) -> Array:
@@ -88,7 +94,9 @@ def _projector(domain: Domain, normal: int, seed: int) -> Projector[Component]:
     patches: list[Array] = []
     for axis in along_wall:
         line = Domain((axis,), ())
-        placement = place_windows(line, DiscoverySettings(windows=3 * WINDOWS), seed + len(patches), 0)
+        placement = place_windows(
+            line, DiscoverySettings(windows=3 * WINDOWS), seed + len(patches), 0
+        )
         patches.append(placement.lattice(line, 0).weights[0])
     # Every probe meets every patch of the wall: windows are numbered (probe, patch).
     count = WINDOWS if patches else 1
@@ -96,7 +104,9 @@ def _projector(domain: Domain, normal: int, seed: int) -> Projector[Component]:
     weights.insert(normal, np.repeat(probes, count, axis=0)[:, None])
     slope = tuple(int(along == normal) for along in range(domain.dimension))
     orders = ((0,) * domain.dimension, slope)
-    return Projector(Lattice(tuple(weights)), [((c,), o) for c in domain.components for o in orders])
+    return Projector(
+        Lattice(tuple(weights)), [((c,), o) for c in domain.components for o in orders]
+    )
 
 
 def _takes_conditions(part: Component, summary: dict[str, Any]) -> bool:

@@ -30,7 +30,9 @@ class Placement:
         for axis, first, width in zip(domain.axes, self.first, self.width, strict=True):
             power = np.broadcast_to(self.power[:, None], first.shape).ravel()
             if isinstance(axis, TabulatedAxis):
-                power = np.maximum(power, max_order)  # Or the bump's ends would leave boundary terms.
+                power = np.maximum(
+                    power, max_order
+                )  # Or the bump's ends would leave boundary terms.
             flat = window_weights(axis, first.ravel(), width.ravel(), power, max_order)
             weights.append(flat.reshape(*first.shape, *flat.shape[1:]))
         return Lattice(tuple(weights))

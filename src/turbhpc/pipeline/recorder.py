@@ -42,7 +42,12 @@ class Recorder:
     def finish(self, cost: dict[str, Any], failure: str | None, extras: dict[str, Any]) -> Result:
         status = {"status": "stopped", "error": failure} if failure else {"status": "complete"}
         self._save({**status, "cost": cost, **extras})
-        return summarise_run(self._folder)
+        result = summarise_run(self._folder)
+        if self._study.closure.train and "subgrid" in self._analyses and not failure:
+            from turbhpc.closures.runs import train_at_end
+
+            result = train_at_end(self._folder)
+        return result
 
     def _save(self, facts: dict[str, Any]) -> None:
         frame_bytes = 8 * math.prod(self._domain.shape) * len(self._domain.components)

@@ -34,7 +34,9 @@ class Relation:
 
         terms = self.terms
         if self.wall:
-            terms = {name if name == "1" else f"({name})({self.wall})": c for name, c in terms.items()}
+            terms = {
+                name if name == "1" else f"({name})({self.wall})": c for name, c in terms.items()
+            }
         return to_dedalus(terms)
 
     def __repr__(self) -> str:

@@ -18,19 +18,29 @@ def summary_text(summary: Entry, folder: Path) -> str:
         "The analysis stopped early": _wrapped([summary["error"]] if "error" in summary else []),
         "Relations": [line for law in laws for line in _relation_lines(law)]
         or (["no relation found"] if "method" in summary else []),
-        "Walls": _wall_lines([relation for relation in relations if relation["kind"] == "boundary"]),
+        "Walls": _wall_lines(
+            [relation for relation in relations if relation["kind"] == "boundary"]
+        ),
         "Withheld, since they may not be laws": _wrapped(
-            [f"{equation_text(entry)}  ({entry['reason']})" for entry in summary.get("withheld", [])]
+            [
+                f"{equation_text(entry)}  ({entry['reason']})"
+                for entry in summary.get("withheld", [])
+            ]
         ),
         "Numerical artefacts": [_artefact_line(artefact) for artefact in summary["artefacts"]],
         "Verdict on the simulation": _verdict_lines(summary["verdict"]),
         "Closure scores": _closure_table(summary["closures"]),
         "Notes": _wrapped(
-            [*summary["notes"], *(f"Skipped {name}: {why}" for name, why in summary["skipped"].items())]
+            [
+                *summary["notes"],
+                *(f"Skipped {name}: {why}" for name, why in summary["skipped"].items()),
+            ]
         ),
     }
     blocks = [
-        "\n".join([title, *(f"  {line}" for line in lines)]) for title, lines in sections.items() if lines
+        "\n".join([title, *(f"  {line}" for line in lines)])
+        for title, lines in sections.items()
+        if lines
     ]
     return "\n\n".join([*blocks, _cost_line(summary, folder)])
 
@@ -108,7 +118,11 @@ def _closure_table(closures: Sequence[Entry]) -> list[str]:
         ]
         for entry in closures
     ]
-    return _table([["target", "filter", "model", "MSE", " R^2", " correlation"], *rows]) if rows else []
+    return (
+        _table([["target", "filter", "model", "MSE", " R^2", " correlation"], *rows])
+        if rows
+        else []
+    )
 
 
 def _cost_line(summary: Entry, folder: Path) -> str:
@@ -122,7 +136,11 @@ def _cost_line(summary: Entry, folder: Path) -> str:
 
 
 def _wrapped(sentences: Sequence[str]) -> list[str]:
-    options: dict[str, Any] = {"subsequent_indent": "  ", "break_long_words": False, "break_on_hyphens": False}
+    options: dict[str, Any] = {
+        "subsequent_indent": "  ",
+        "break_long_words": False,
+        "break_on_hyphens": False,
+    }
     return [line for text in sentences for line in textwrap.wrap(text, WIDTH, **options)]
 
 

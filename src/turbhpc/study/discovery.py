@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from turbhpc.study.section import Section, Several
 
@@ -10,7 +17,14 @@ Width = Annotated[int, Field(ge=4)]
 
 # These shape the rows themselves, so a refit cannot change them.
 SAMPLING_KEYS = (
-    "every", "widths", "durations", "powers", "region", "windows", "max_rows", "profiles",
+    "every",
+    "widths",
+    "durations",
+    "powers",
+    "region",
+    "windows",
+    "max_rows",
+    "profiles",
 )
 
 
@@ -49,6 +63,8 @@ class DiscoverySettings(Section):
     """Axes whose unit vectors any term may hold. Unset: the last with walls, or else the last."""
     profiles: dict[str, str | Profile] = {}
     """Known functions of one coordinate, such as {rho0 = "exp(-z)"}."""
+    known: Several[str] = ()
+    """Fields that are given, such as a forcing, so that no law is sought for them."""
     galilean: str | None = None
     """The velocity's name, to keep only terms that can be Galilean invariant."""
     chiral: bool = False
@@ -64,7 +80,7 @@ class DiscoverySettings(Section):
 
     method: Literal["spider", "miosr", "sindy"] = "spider"
     """spider seeks tensor relations; miosr and sindy fit one equation for each component."""
-    max_terms: Annotated[int, Field(ge=2, le=16)] = 9
+    max_terms: Annotated[int, Field(ge=2, le=16)] = 10
     """The most terms in one relation."""
     sparsity: dict[str, NonNegativeInt] = {}
     """miosr: terms on the right of an equation, such as {"dt(T)" = 4}. Unset: by significance."""

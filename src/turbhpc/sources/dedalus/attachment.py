@@ -45,18 +45,24 @@ class Attachment:
         ranks.abort_on_uncaught_exception()
         study = ranks.on_leader(lambda: load_study(source, (), options))
         self._state = SolverState(solver, known, study.fields, ranks)
-        if self._state.profiles:
-            study = load_study(study, (), {"discovery.profiles": self._state.profiles})
+        given = {
+            "profiles": self._state.profiles,
+            "known": [*study.discovery.known, *self._state.known],
+        }
+        study = load_study(study, (), {"discovery": given})
         self._start = -np.inf if study.start is None else study.start
         self._reduction = Reduction(self._state.domain, study, ranks)
         analyses = self._reduction.analyses
         self._dense = [name for name, analysis in analyses.items() if analysis.dense]
         self._occasions = {name: 0 for name in analyses if name not in self._dense}
         settings = study.discovery
-        self._bursts = Bursts(settings.every, burst_length(settings.durations)) if self._dense else None
+        self._every = settings.every
+        self._bursts = (
+            Bursts(settings.every, burst_length(settings.durations)) if self._dense else None
+        )
         self._ring = FrameRing()
         self._previous: tuple[int, StateBlock] | None = None
-        self._steps = self._frames = 0
+        self._steps = self._frames = self._last_occasion = 0
         self._seconds = {"solver": 0.0, "analysis": 0.0}
         self._extras: dict[str, Any] = {}
         self._failure: Exception | None = None
@@ -75,6 +81,11 @@ class Attachment:
             # Any other error may be this rank's alone, and then a collective call would hang.
             self._failure = self._failure or TurbhpcError(str(error) or type(error).__name__)
             self._close()
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the analysis has failed. `finish()` then raises its error."""
+        return self._failure is not None
 
     def record(self, key: str, value: Any) -> None:
         """Add plain data to the run's summary."""
@@ -115,8 +126,8 @@ class Attachment:
             return None
         return InputError(
             f"the run is too short to close a window: it gave {self._frames} frames and {needed} "
-            f"are needed; run {needed * self._bursts.cadence + 1} steps or more after the start "
-            "of the analysis, or lower discovery.every"
+            f"are needed; run {needed * (self._every or 2)} steps or more after the start "
+            "of the analysis"
         )
 
     def _step(self, dt: float) -> None:
@@ -128,8 +139,9 @@ class Attachment:
         step = self._steps
         self._steps += 1
         occasional = [name for name, due in self._occasions.items() if step >= due]
-        if occasional or (self._bursts and step >= self._bursts.due):
-            self._guarded(lambda: self._sample(step, occasional))
+        dense = self._bursts is not None and step >= self._bursts.due
+        if occasional or dense:
+            self._guarded(lambda: self._sample(step, occasional, dense))
 
     def _guarded(self, work: Any) -> None:
         started = time.perf_counter()
@@ -143,7 +155,7 @@ class Attachment:
                 print(f"turbhpc: the analysis has stopped: {error}", flush=True)
         self._seconds["analysis"] += time.perf_counter() - started
 
-    def _sample(self, step: int, occasional: Sequence[str]) -> None:
+    def _sample(self, step: int, occasional: Sequence[str], dense: bool) -> None:
         solver, bursts = self._solver, self._bursts
         series = bursts.series if bursts else 0
         stamp = Stamp(solver.iteration, float(solver.sim_time), series, float(solver.dt))
@@ -153,7 +165,8 @@ class Attachment:
             self._reduce([Frame(stamp, block)], occasional)
         for name in occasional:
             self._occasions[name] = next_occasion(step, self._reduction.analyses[name].every)
-        if bursts and step >= bursts.due:
+            self._last_occasion = step
+        if bursts and dense:
             if not bursts.probing:
                 self._frames += 1
                 self._reduce(self._ring.push(stamp, block), self._dense)
@@ -163,7 +176,12 @@ class Attachment:
                 self._previous = None
 
     def _sample_last(self) -> None:
+        """The final state is the most developed one, so it is worth a look out of turn."""
         self._reduce(self._ring.drain(), self._dense)
+        free = [name for name in self._occasions if self._reduction.analyses[name].every is None]
+        if self._steps - self._last_occasion > 10:
+            self._previous = None
+            self._sample(self._steps, free, dense=False)
 
     def _reduce(self, frames: Iterable[Frame], names: Sequence[str]) -> None:
         for frame in frames:

@@ -43,11 +43,16 @@ class Bursts:
         if self.adapts:
             wanted = cadence_for(change_per_step)
             if self._taken == 0:
-                self._began, self.cadence = step, 1
-            elif self._taken == 1 or 2 * wanted <= self.cadence:
+                self._began = step
+            elif self._taken == 1:
+                self.cadence = wanted
+            elif 2 * wanted <= self.cadence:
                 # Even spacing integrates best, so only a flow that speeds up changes it again.
-                self.cadence = wanted if self._taken == 1 else self.cadence // 2
-        self.due = step + self.cadence
+                self.cadence //= 2
+        gap = self.cadence
+        if self.adapts and (self.series == 0 or self._taken == 0):
+            gap = min(gap, 1 + self._taken // 4)  # So that even a very short run gives a window.
+        self.due = step + gap
         if not self.adapts or self._taken < self._frames:
             return False
         self.due = max(self.due, self._began + self._frames * STEPS_PER_FRAME)

@@ -18,7 +18,9 @@ from turbhpc.sources.dedalus.transforms import Transforms
 class SolverState:
     """The fields of a solver that fill its grid. Tau fields and other boundary data do not."""
 
-    def __init__(self, solver: Any, known: Sequence[Any], names: Sequence[str], ranks: Ranks) -> None:
+    def __init__(
+        self, solver: Any, known: Sequence[Any], names: Sequence[str], ranks: Ranks
+    ) -> None:
         self.ranks = ranks
         dist = solver.dist
         _check_geometry(dist)
@@ -38,6 +40,9 @@ class SolverState:
         ]
         self.domain = Domain(axes, tuple(fields))
         self.transforms = Transforms(dist, bases, axes)
+        self.known = [
+            _identifier(field) for field in known if len(field.domain.bases) == len(bases)
+        ]
         self.profiles = {
             _identifier(field): _profile(field)
             for field in known
@@ -48,7 +53,7 @@ class SolverState:
 
     def _register(self, name: str, field: Any, bases: Sequence[Any]) -> list[Field]:
         """Components along a coordinate with no basis, and all those in 1D, become scalars."""
-        if set(field.domain.bases) != set(bases) or field.dtype != np.float64:
+        if set(field.domain.bases) != set(bases) or np.dtype(field.dtype) != np.float64:
             raise InputError(
                 f"the field '{name}' is not float64 on the same bases as the others; "
                 "leave it out with fields=[...]"
@@ -121,7 +126,9 @@ def _check_geometry(dist: Any) -> None:
     for system in dist.coordsystems:
         for part in getattr(system, "coordsystems", [system]):
             if type(part).__name__ not in ("Coordinate", "CartesianCoordinates"):
-                raise InputError(f"{type(part).__name__} is not supported; only Cartesian grids are")
+                raise InputError(
+                    f"{type(part).__name__} is not supported; only Cartesian grids are"
+                )
 
 
 def _axis(basis: Any) -> Axis:

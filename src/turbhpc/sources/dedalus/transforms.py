@@ -77,7 +77,11 @@ class Transforms:
         return [fields[order]["g"] for order in orders]  # type: ignore[index]
 
     def _scratch(self, scale: float, layout: Any, data: Array) -> Any:
-        field = self._idle.pop() if self._idle else self._dist.Field(bases=self._bases, dtype=np.float64)
+        field = (
+            self._idle.pop()
+            if self._idle
+            else self._dist.Field(bases=self._bases, dtype=np.float64)
+        )
         self._busy.append(field)
         field.preset_scales(scale)
         field[layout] = data
