@@ -1,1 +1,1 @@
-"""The built-in simulations: Rayleigh-Benard convection and convective Couette flow."""
+"""The built-in simulations: Rayleigh-Benard, Couette and stratified convection."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from turbhpc.cases.convection import case_fluid
 from turbhpc.errors import TurbhpcError
 from turbhpc.parallel import Ranks
 from turbhpc.sources.dedalus import library
@@ -28,27 +29,24 @@ class Monitor:
     def __init__(self, solver: Any, case: CaseSettings) -> None:
         self._solver, self._case = solver, case
         self._ranks = Ranks(solver.dist.comm)
-        _, T, u = solver.state[:3]
-        self._T, self._u = T.copy(), u.copy()
+        _, scalar, u = solver.state[:3]
+        self._scalar, self._u = scalar.copy(), u.copy()
         d3 = library.load()
         self._crossings = d3.AdvectiveCFL(self._u, u.tensorsig[0])
-        self._means = [
-            d3.Average(self._u @ self._u),
-            d3.Average(self._T * self._u),
-            d3.Average(d3.grad(self._T)),
-        ]
+        fluxes = case_fluid(case).heat_fluxes(self._scalar, self._u)
+        self._means = [d3.Average(self._u @ self._u), *fluxes]
 
     def read(self) -> Reading:
         """Collective. Raises if the simulation has blown up."""
         case, solver = self._case, self._solver
-        for copy, field in zip((self._T, self._u), solver.state[1:3], strict=True):
+        for copy, field in zip((self._scalar, self._u), solver.state[1:3], strict=True):
             copy.preset_scales(field.scales)
             copy[field.layout] = field.data
         # Dedalus leaves a mean on one rank only, and the last component is the one along z.
         means = [mean.evaluate()["g"].ravel()[-1:].sum() for mean in self._means]
-        speed_squared, convected, slope = self._ranks.sum(np.array(means)).tolist()
+        speed_squared, flux, conducted = self._ranks.sum(np.array(means)).tolist()
         fastest = _BLOW_UP_FACTOR * (1 + abs(case.wall_speed))
-        if not (speed_squared < fastest**2 and math.isfinite(convected)):
+        if not (speed_squared < fastest**2 and math.isfinite(flux)):
             raise TurbhpcError(
                 f"the simulation blew up before t = {solver.sim_time:.6g}; use a finer case.grid, "
                 f"or a smaller {'case.dt' if case.dt else 'case.courant or case.max_dt'}"
@@ -56,7 +54,7 @@ class Monitor:
         crossing_rate = self._ranks.max(np.abs(self._crossings.evaluate()["g"]).max(initial=0))
         return Reading(
             time=float(solver.sim_time),
-            nusselt=1 - convected / (case.diffusivity * slope),
+            nusselt=flux / conducted,
             reynolds=math.sqrt(speed_squared) / case.viscosity,
             kinetic_energy=speed_squared / 2,
             crossing_rate=float(crossing_rate),

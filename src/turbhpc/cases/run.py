@@ -3,7 +3,7 @@
 import logging
 
 import turbhpc
-from turbhpc.cases.convection import build_solver, case_domain
+from turbhpc.cases.convection import background_fields, build_solver, case_domain, case_fluid
 from turbhpc.cases.mesh import busy_ranks, choose_mesh
 from turbhpc.cases.monitor import History, Reading
 from turbhpc.cases.state import STATE_FILE, SavedState, save_state
@@ -33,7 +33,8 @@ def run_case(study: Study, ranks: Ranks) -> Result:
     progress.say(f"{_title(case, ranks)}\nAnalysis from t = {start:g} to {case.stop_time:g}.")
     solver = build_solver(case, ranks.comm)
     history = History(start)
-    with turbhpc.attach(solver, study, start=start) as analysis:
+    known = background_fields(solver, case)
+    with turbhpc.attach(solver, study, known=known, start=start) as analysis:
         for reading in readings(solver, case):
             history.add(reading)
             analysis.record("monitors", history.description)
@@ -62,7 +63,7 @@ def _check(study: Study, start: float) -> None:
 
 
 def _title(case: CaseSettings, ranks: Ranks) -> str:
-    flow = "convective Couette flow" if case.wall_speed else "Rayleigh-Benard convection"
+    flow = case_fluid(case).title
     mesh = choose_mesh(case.grid, ranks.size)
     title = (
         f"{len(case.grid)}D {flow}, R = {case.rayleigh:g}, Pr = {case.prandtl:g}, "

@@ -1,7 +1,7 @@
 """A run's final state, for starting another: one file that does not depend on the ranks.
 
-The file is one line of JSON, then the spectral coefficients of p, T and the components of u, as
-one C-ordered array of little-endian doubles. A coefficient means the same on every grid.
+The file is one line of JSON, then the spectral coefficients of p, T or s, and the components of u,
+as one C-ordered array of little-endian doubles. A coefficient means the same on every grid.
 """
 
 import json

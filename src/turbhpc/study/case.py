@@ -3,6 +3,7 @@
 from typing import Literal, Self
 
 from pydantic import (
+    Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -13,11 +14,16 @@ from pydantic import (
 from turbhpc.study.section import Section, Several
 
 _FEWEST_POINTS = 8
+_USUAL_CONTRAST = 20.0
 
 
 class CaseSettings(Section):
     """The built-in simulation: convection in a layer of height 1, in free-fall units."""
 
+    kind: Literal["boussinesq", "stratified"] = "boussinesq"
+    """A fluid of uniform density with temperature T, or an anelastic gas with entropy s."""
+    density_contrast: float = Field(_USUAL_CONTRAST, gt=1)
+    """stratified: the density at the bottom over that at the top."""
     grid: Several[int] = (128, 48)
     """Points along x and z for a 2D run, or along x, y and z for a 3D one."""
     rayleigh: PositiveFloat = 1e6
@@ -31,7 +37,7 @@ class CaseSettings(Section):
     wall_speed: float = 0.0
     """Couette flow: the top wall moves along x at this speed, the bottom one at minus this."""
     thermal_walls: Literal["fixed-temperature", "fixed-flux"] = "fixed-temperature"
-    """T = 1 at the bottom and 0 at the top, or dz(T) = -1 at both."""
+    """T or s is 1 at the bottom and 0 at the top, or keeps the slopes that it has at rest."""
 
     spin_up: NonNegativeFloat = 12.0
     """The analysis starts at this time."""
@@ -49,7 +55,7 @@ class CaseSettings(Section):
     """A fixed time step. Unset: it follows the Courant number."""
 
     noise: NonNegativeFloat = 0.1
-    """Standard deviation of the initial noise in T, before it is multiplied by z(1 - z)."""
+    """Standard deviation of the initial noise n: T or s is its value at rest times 1 + z n."""
     seed: NonNegativeInt = 0
     """Draws the initial noise."""
     start_from: str | None = None
@@ -70,6 +76,12 @@ class CaseSettings(Section):
     def _check_moving_walls(self) -> Self:
         if self.wall_speed and self.walls != "no-slip":
             raise ValueError("case.wall_speed drags the fluid only with case.walls = 'no-slip'")
+        return self
+
+    @model_validator(mode="after")
+    def _check_contrast(self) -> Self:
+        if self.density_contrast != _USUAL_CONTRAST and self.kind != "stratified":
+            raise ValueError("case.density_contrast acts only with case.kind = 'stratified'")
         return self
 
     @property
