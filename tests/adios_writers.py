@@ -44,6 +44,8 @@ def write(name, engine="BP5", steps=5, fault=None, at=3, ending="close", skip=()
         now = fault if step == at else None
         out.BeginStep()
         put("time", 0.25 * step)
+        if fault == "dropped":
+            put("turbhpc_frame", step + (step >= at) - sum(s < step for s in skip))
         if step == 0 or fault == "moving":
             put("x", X)
             put("z", Z * (1.1 if now == "moving" else 1))

@@ -49,7 +49,7 @@ class Job:
     def end(self):
         self.process.terminate()  # A launcher passes this on to its ranks.
         try:
-            self.process.wait(timeout=2)
+            self.process.wait(timeout=0.5)
         except subprocess.TimeoutExpired:
             self.process.kill()
             self.process.wait()

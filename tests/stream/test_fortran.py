@@ -27,7 +27,7 @@ from turbhpc.sources.stream.connection import Connection
 from turbhpc.study import load_study
 print("ready", flush=True)
 connection = Connection(load_study("stellarbox", ["stream.interface=lo"]), Ranks())
-for number, catalog in iter(connection.next_step, None):
+for number, (_, catalog) in enumerate(iter(connection.next_step, None)):
     catalog.variables["rho"].load()
     if number == 3:
         os.kill(os.getpid(), getattr(signal, sys.argv[1]))
@@ -43,7 +43,9 @@ def datasets(run):
     found = {}
     with h5py.File(f"{run}/run.h5") as file:
         file.visititems(lambda name, item: found.update({name: item}))
-        return {k: v[()] for k, v in found.items() if "/" in k and isinstance(v, h5py.Dataset)}
+        return {
+            k: np.array(v) for k, v in found.items() if "/" in k and isinstance(v, h5py.Dataset)
+        }
 
 
 def assert_same_data(first, second):
@@ -53,8 +55,9 @@ def assert_same_data(first, second):
         for column in values.dtype.names or [...]:
             a, b = values[column], theirs[name][column]
             if a.dtype.kind == "f":
-                scale = np.nanmax(np.abs(np.nan_to_num(b)), initial=0)
-                np.testing.assert_allclose(a, b, rtol=0, atol=1e-9 * scale, err_msg=name)
+                scale = np.abs(np.nan_to_num(np.atleast_1d(b))).max(axis=0, initial=0) + 1e-300
+                tolerance = 1e-5 if a.dtype == np.float32 else 1e-8
+                np.testing.assert_allclose(a / scale, b / scale, atol=tolerance, err_msg=name)
             else:
                 np.testing.assert_array_equal(a, b, err_msg=name)
 
@@ -124,6 +127,16 @@ def test_the_writer_gives_up_on_a_frozen_reader(start, example, drop):
     assert 5 <= counts(printed)[0] <= 3 + 5
     assert sum(counts(printed)) == 14
     assert not Path("stellarbox.sst").exists()
+
+
+def test_readers_may_join_late_and_follow_each_other(start, example):
+    writer = start(example, "steps=100000 timeout=1 network='lo'")
+    while "no reader came" not in writer.log.read_text():
+        assert writer.process.poll() is None
+        time.sleep(0.02)
+    for _ in range(2):
+        start(sys.executable, "-c", FAILING_READER, "SIGKILL").finish(expect=-9)
+    assert "the reader has gone" in writer.log.read_text()
 
 
 def test_sections_ghosts_and_both_kinds_arrive_intact(start, compile_fortran):

@@ -39,10 +39,12 @@ def test_it_waits_over_a_stale_contact_file_and_ends_series_at_gaps(start):
     dead.process.wait()
     reader = start(*READER, "--set", "start=0.5", ranks=2)
     wait_until(lambda: "Waiting" in reader.log.read_text())
-    start(*command("s", engine="SST", steps=16, skip=[8, 9])).finish()
+    # A jump in time, and a step that the writer counted but did not send.
+    writer = command("s", engine="SST", steps=16, skip=[12, 13], fault="dropped", at=6)
+    start(*writer).finish()
     reader.finish()
     summary = open_run("run").summary
-    assert (summary["status"], summary["frames"], summary["data"]["series"]) == ("complete", 12, 2)
+    assert (summary["status"], summary["frames"], summary["data"]["series"]) == ("complete", 12, 3)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from turbhpc.study.section import Section
 class StreamSettings(Section):
     """The live ADIOS2 stream to read."""
 
-    name: str | None = Field(None, min_length=1)
+    name: str | None = Field(default=None, min_length=1)
     """The name that the writer opens, as a path from here. Unset: run the built-in case."""
     open_timeout: PositiveFloat = 60.0
     """Seconds to wait for the writer to start."""

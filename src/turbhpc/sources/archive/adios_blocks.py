@@ -27,7 +27,7 @@ class Coverage:
         for box in blocks:
             self._written[self._touched(box)] = True
 
-    def _touched(self, region: Box | Slices) -> Slices:
+    def _touched(self, region: Sequence[range | slice]) -> Slices:
         return tuple(
             slice(bisect.bisect_right(edges, part.start) - 1, bisect.bisect_left(edges, part.stop))
             for edges, part in zip(self._edges, region, strict=True)
