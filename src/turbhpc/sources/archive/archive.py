@@ -176,7 +176,7 @@ class Archive:
 
     def _region(self, snapshot: Snapshot, source: Source, cells: Sequence[range]) -> Slices:
         array, position = snapshot.slots[source.key]
-        ends = {role: (at, at) for role, at in {**position, COMPONENT: source.index}.items()}
+        ends = {role: (at, at) for role, at in {**position, COMPONENT: source.component}.items()}
         ends |= {axis: (part[0], part[-1]) for axis, part in zip(self._sizes, cells, strict=True)}
         bounds = (ends.get(role, (0, 0)) for role in array.roles)
         return tuple(slice(min(pair), max(pair) + 1) for pair in bounds)

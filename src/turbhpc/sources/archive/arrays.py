@@ -104,8 +104,8 @@ class Coordinates:
         for axis, stated in self._stated.items():
             if stated in (name, name.rpartition("/")[2]):
                 return axis
-        axis = axis_called(name)
-        return None if axis in self._stated else axis
+        usual = axis_called(name)
+        return None if usual in self._stated else usual
 
     def find(self, axis: str, catalog: Catalog, name: str, dimension: str = "") -> Variable | None:
         """The points along an axis of the variable `name`."""
@@ -122,7 +122,7 @@ class Coordinates:
         if axis == TIME:
             others = (other for other in others if _has_only_vectors(other))
         nearest = min(others, key=lambda other: Path(other.source).parent != folder, default=None)
-        return nearest and next(iter(self._found[nearest][axis].values()))
+        return None if nearest is None else next(iter(self._found[nearest][axis].values()))
 
 
 def _has_only_vectors(catalog: Catalog) -> bool:
@@ -189,7 +189,7 @@ def _candidates(
             raise InputError(
                 f"--field: '{catalogs[0].source}' has no array '{word}'{suggestion(word, known)}"
             )
-    chosen = []
+    chosen: list[tuple[Catalog, str, str, int | None]] = []
     for (catalog, name), (key, number) in keys.items():
         if name in wanted:
             chosen.append((catalog, name, name, None))

@@ -26,7 +26,7 @@ from turbhpc.study.data import DataSettings
 Slices = tuple[slice, ...]
 """One slice per dimension, each with an explicit start and stop inside the array, and no step."""
 
-UNREADABLE = (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error)
+UNREADABLE = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
 """What libraries raise on a damaged file."""
 
 _MODULES = {

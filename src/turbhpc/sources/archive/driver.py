@@ -34,7 +34,7 @@ _FINE_ARRAYS = 8
 def analyse_archive(
     open_catalogs: Callable[[], Sequence[Catalog]], study: Study, ranks: Ranks, talk: bool = False
 ) -> Result:
-    """Run the study's analyses. Collective; `talk` prints progress from the leading rank."""
+    """Run the study's analyses. Collective; `talk` adds progress to the notes that it prints."""
     started = time.perf_counter()
     with ExitStack() as cleanup:
         cleanup.callback(kept.cache_clear)
@@ -51,8 +51,13 @@ def _claim(study: Study, cleanup: ExitStack) -> Path:
     existed = study.output is not None and Path(study.output).exists()
     folder = claim_folder(study.output, study.overwrite)
     if not existed:
-        cleanup.callback(lambda: any(folder.iterdir()) or folder.rmdir())
+        cleanup.callback(_remove_if_empty, folder)
     return folder
+
+
+def _remove_if_empty(folder: Path) -> None:
+    if not any(folder.iterdir()):
+        folder.rmdir()
 
 
 def _reduce(archive: Archive, study: Study, ranks: Ranks, talk: bool, started: float) -> Result:
@@ -62,8 +67,8 @@ def _reduce(archive: Archive, study: Study, ranks: Ranks, talk: bool, started: f
     reduction = Reduction(domain, study, ranks)
     schedule = Schedule(stamps, reduction.analyses)
     progress = Progress(ranks, len(stamps))
-    if talk:
-        progress.say("\n".join([_title(domain, stamps, ranks), *(f"Note: {n}." for n in notes)]))
+    for line in [_title(domain, stamps, ranks)] * talk + [f"Note: {note}." for note in notes]:
+        progress.say(line)
     feeder = _Feeder(archive, domain, schedule, reduction)
     failure, last = None, None
     try:

@@ -20,7 +20,7 @@ class Source(NamedTuple):
     """Where one component is stored. `density` is what to divide it by."""
 
     key: str
-    index: int = 0
+    component: int = 0
     part: str | None = None
     density: "Source | None" = None
 

@@ -48,7 +48,7 @@ def load_points(variable: Variable, what: str) -> Array:
 def _ends(points: Array, pattern: Array) -> tuple[float, float] | None:
     """The ends of the interval, if the points are `pattern`, on [0, 1], stretched over one."""
     offsets = pattern - pattern.mean()
-    length = offsets @ (points - points.mean()) / (offsets @ offsets)
+    length = float(offsets @ (points - points.mean()) / (offsets @ offsets))
     start = points.mean() - length * pattern.mean()
     misfit = np.abs(start + length * pattern - points).max()
     largest = np.abs(points).max()

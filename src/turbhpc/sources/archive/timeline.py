@@ -153,7 +153,7 @@ def _frame_numbers(arrays: list[GridArray]) -> list[Array]:
         groups = [arrays]
     else:
         groups = list(_folders(arrays).values())
-    frames = {}
+    frames: dict[GridArray, Array] = {}
     for group in groups:
         counts = [array.size(TIME) for array in group]
         starts = np.cumsum([0, *counts[:-1]])
