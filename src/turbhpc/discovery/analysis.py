@@ -83,6 +83,12 @@ class WindowAnalysis:
     def save(self, group: h5py.Group) -> None:
         save_rows(group, self._integrals, self._timeline.rows(), self._placement.table())
 
+    def state(self) -> Any:
+        return self._timeline.state()
+
+    def restore(self, state: Any) -> None:
+        self._timeline.restore(state)
+
     @staticmethod
     def summarise(group: h5py.Group, domain: Domain, study: Study, summary: dict[str, Any]) -> None:
         from turbhpc.discovery.findings import add_findings

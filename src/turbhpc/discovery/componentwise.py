@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from turbhpc.discovery.candidates import Candidates, fields_of, is_divergence
+from turbhpc.discovery.candidates import Candidates, fields_of, is_divergence, time_order
 from turbhpc.discovery.fit import Fit
 from turbhpc.discovery.impositions import Impositions
 from turbhpc.discovery.library import Libraries, component_rates, scalar_slopes, tests_of
@@ -50,17 +50,11 @@ def add_component_equations(
         for law in laws:
             proven = _reselect(law, settings)
             add_law(law, summary).update({} if proven is None else {"proven": proven})
-    laws = [law for law in laws if not law.doubt]
-    slopes = {
-        t
-        for law in laws
-        for t in law.terms
-        if constraints and t in scalar_slopes(libraries.vocabulary, 0)
-    }
-    explained = {
-        name for term in [*slopes, *(law.terms[0] for law in laws)] for name in fields_of(term)
-    }
-    return {field.name for field in rows.domain.fields} - explained - set(settings.known)
+    found = {term for law in laws if not law.doubt for term in law.terms}
+    pressures = found.intersection(scalar_slopes(libraries.vocabulary, 0)) if constraints else set()
+    missing = set(component_rates(libraries.vocabulary)) - found
+    names = [{name for term in terms for name in fields_of(term)} for terms in (missing, pressures)]
+    return names[0] - names[1] - set(settings.known)
 
 
 def _divergence_constraints(rows: Rows, libraries: Libraries) -> dict[Term, float]:
@@ -133,7 +127,12 @@ def _by_significance(
         candidates.nuisances(target),
         candidates.diffusion(target),
     )
-    fit = search.best(target, system.first_weights(system.values, allowed))
+    # Without its offset, a pressure may leave too much residual for the equation to be seen at all.
+    offsets = [
+        c for c, term in enumerate(terms) if candidates.is_nuisance(c) and time_order(term) == 1
+    ]
+    first_look = replace(search, allowed=allowed + offsets)
+    fit = first_look.best(target, system.first_weights(system.values, allowed))
     search, fit = with_offsets(search, fit, candidates)
     law = Law(candidates, fit, search, in_play=list(search.allowed))
     _judge(law)

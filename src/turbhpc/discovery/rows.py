@@ -62,7 +62,7 @@ class Rows:
         if "values" not in group:
             raise UnsupportedError("no frame was analysed, so there is no window")
         self.domain = domain
-        self._index = {
+        self.integrals = {
             _integral(*entry): index
             for index, entry in enumerate(json.loads(group["integrals"][()]))
         }
@@ -116,7 +116,7 @@ class Rows:
         return float(np.where(np.isnan(self.step), between_frames, self.step).max())
 
     def holds(self, combination: Combination) -> bool:
-        stored = all(i in self._index for i, value in combination.items() if i.product and value)
+        stored = all(i in self.integrals for i, value in combination.items() if i.product and value)
         timed = any(i.time or any(f.time for f in i.product) for i in combination)
         return stored and (self.spans_time or not timed)
 
@@ -144,7 +144,7 @@ class Rows:
         for column, combination in enumerate(combinations):
             for integral, value in combination.items():
                 if integral.product and value:
-                    matrix[self._index[integral], column] += value
+                    matrix[self.integrals[integral], column] += value
                 elif not integral.time and not any(integral.space):
                     matrix[-1, column] += value
         used = np.flatnonzero(matrix.any(axis=1))
@@ -155,7 +155,7 @@ class Rows:
         """Each integral's size if its fields varied across the window: what round-off scales with."""
         sizes: dict[str, float] = {}
         none = (0,) * self.domain.dimension
-        for integral, index in self._index.items():
+        for integral, index in self.integrals.items():
             if len(integral.product) == 1 and (integral.space, integral.time) == (none, 0):
                 name = integral.product[0].component.field
                 sizes[name] = max(sizes.get(name, 0.0), np.abs(self._values[:, index]).max())
@@ -163,7 +163,7 @@ class Rows:
         lengths.append(np.where(self.duration > 0, self.stop - self.start, 1.0))
         orders = np.zeros((self._values.shape[1], len(lengths)))
         amplitudes = np.ones(len(orders))
-        for (product, space, time), index in self._index.items():
+        for (product, space, time), index in self.integrals.items():
             orders[index] = np.sum([(*space, time), *((*f.space, f.time) for f in product)], axis=0)
             amplitudes[index] = np.prod([sizes.get(f.component.field, 1.0) for f in product])
         return np.exp(np.log(8 / np.array(lengths).T) @ orders.T) * amplitudes

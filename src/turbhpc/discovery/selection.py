@@ -118,13 +118,13 @@ class Search:
         subsets = self.subsets(self.system.factor(weights, columns), columns, target)
         fullest = Fit(self.system, [target, *subsets[-1].indices], weights)
         floor = float(np.linalg.norm(fullest.round_off))
-        chosen = shortest_good(subsets, GAIN, floor)
+        chosen = after_last_cliff(subsets, GAIN, floor)
         if (
             np.linalg.norm(fullest.residual)
             < 1.5 * np.linalg.norm(fullest.noise)
             < 3 * subsets[-1].residual
         ):
-            chosen = shortest_good(subsets, noisy_gain(len(self.system)), floor)
+            chosen = after_last_cliff(subsets, noisy_gain(len(self.system)), floor)
         return [target, *chosen.indices]
 
     def prune(self, fit: Fit, reweight: bool = True) -> Fit:
@@ -157,12 +157,12 @@ class Search:
         return fit
 
     def frequencies(self, fit: Fit) -> Array:
-        """How often each term is selected again from half of the strips."""
+        """How often each term is selected again, and clear of zero, from half of the strips."""
         columns = list(dict.fromkeys([*fit.terms, *self.allowed]))
         strips = self.system.groups.strips
         weighted = self.system.values[:, columns] * fit.weights[:, None]
         factors = [triangular_factor(weighted[strips == s]) for s in range(strips.max() + 1)]
-        kept = [*self.required, *self.nuisances]
+        kept = [column for column in fit.terms if column in (*self.required, *self.nuisances)]
         quick = Search(self.system, columns, len(fit.terms), kept, node_limit=0)
         random = np.random.default_rng(0)
         counts = np.zeros(len(fit.terms))
@@ -170,7 +170,12 @@ class Search:
             half = random.permutation(len(factors))[: max(1, len(factors) // 2)]
             factor = triangular_factor(np.vstack([factors[index] for index in half]))
             chosen = quick.subsets(factor, columns, fit.terms[0])[-1]
-            counts += np.isin(fit.terms, [fit.terms[0], *chosen.indices])
+            found = {
+                fit.terms[0]: 1.0,
+                **dict(zip(chosen.indices, chosen.coefficients, strict=True)),
+            }
+            sizes = np.abs([found.get(column, 0.0) for column in fit.terms])
+            counts += sizes > SIGNIFICANT * fit.stderr
         return counts / RESAMPLES
 
 
@@ -179,12 +184,14 @@ def noisy_gain(rows: int) -> float:
     return min(GAIN, float(np.sqrt(1 + 100 / rows)))
 
 
-def shortest_good(subsets: Sequence[Subset], gain: float, floor: float) -> Subset:
-    """The subset whose terms each earn `gain` on average. Terms that cancel earn it together."""
-    return min(
-        subsets,
-        key=lambda s: np.log(max(s.residual, floor, 1e-300)) + len(s.indices) * np.log(gain),
-    )
+def after_last_cliff(subsets: Sequence[Subset], gain: float, floor: float) -> Subset:
+    """The last subset that is better by `gain` than the one before: the foot of the last cliff.
+
+    Earlier steps may gain little, since terms that cancel each other explain nothing alone.
+    """
+    residuals = np.maximum([subset.residual for subset in subsets], floor)
+    cliffs = np.flatnonzero(residuals[:-1] > gain * residuals[1:])
+    return subsets[cliffs[-1] + 1 if len(cliffs) else 0]
 
 
 def is_law(fit: Fit, tolerance: float = PRECISE) -> bool:

@@ -7,7 +7,14 @@ import numpy as np
 
 from turbhpc.discovery.candidates import CURL, Candidates, fields_of, is_rate, time_order
 from turbhpc.discovery.fit import Fit
-from turbhpc.discovery.selection import CLEAR_OF_NOISE, GAIN, PRECISE, Search, is_law, shortest_good
+from turbhpc.discovery.selection import (
+    CLEAR_OF_NOISE,
+    GAIN,
+    PRECISE,
+    Search,
+    is_law,
+    after_last_cliff,
+)
 from turbhpc.discovery.system import System
 from turbhpc.terms import Term
 
@@ -156,7 +163,7 @@ class Spider:
         quick = Search(system, allowed, self.max_terms, node_limit=0)
         looks = []
         for place, target in enumerate(allowed):
-            subset = shortest_good(
+            subset = after_last_cliff(
                 quick.subsets(factor, allowed, target), GAIN**0.5, 1e-14 * sizes[place]
             )
             places = [place, *map(allowed.index, subset.indices)]
@@ -235,7 +242,7 @@ def with_offsets(search: Search, fit: Fit, candidates: Candidates) -> tuple[Sear
         for column, size in zip(fit.terms[1:], np.abs(fit.coefficients[1:]), strict=True)
         for error, most in candidates.nuisances(column, size).items()
     }
-    if not offsets:
+    if not offsets and set(fit.terms[1:]) <= {*search.allowed, *search.nuisances}:
         return search, fit
     # The first-order offset is large enough to matter even in noise.
     first_order = [c for c in offsets if time_order(candidates.terms[c]) == 1]

@@ -1,6 +1,7 @@
 """On the root: integrate each frame's projections over windows in time, and keep a fair sample."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -55,6 +56,13 @@ class Timeline:
             del self._stamps[:spent], self._frames[:spent]
             self._dropped += spent
 
+    def state(self) -> tuple[Any, ...]:
+        return self._stamps, self._frames, self._dropped, self._next, self._kept
+
+    def restore(self, state: tuple[Any, ...]) -> None:
+        stamps, self._frames, self._dropped, self._next, self._kept = state
+        self._stamps = [Stamp(*stamp) for stamp in stamps]
+
     def rows(self) -> Table:
         """The sample as if the run ended now. Empty before the first frame."""
         kept = dict(self._kept)
@@ -69,6 +77,7 @@ class Timeline:
 
     def _keep(self, kept: dict[int, Table], spans: Sequence[tuple[int, int]]) -> None:
         """Add to each duration's sample the windows whose random priority is low enough."""
+        frames = np.array(self._frames if spans else [])
         by_duration: dict[int, list[tuple[int, int]]] = {}
         for first, duration in spans:
             kind = duration if duration in self._durations or duration == 0 else 1
@@ -80,7 +89,7 @@ class Timeline:
             pool = np.sort(np.concatenate([priority.ravel(), *(t["priority"] for t in earlier)]))
             chosen = priority <= pool[:quota][-1]
             tables = earlier + [
-                self._integrate(*member, np.flatnonzero(mask)) | {"priority": values[mask]}
+                self._integrate(frames, *member, np.flatnonzero(mask)) | {"priority": values[mask]}
                 for member, mask, values in zip(members, chosen, priority, strict=True)
                 if mask.any()
             ]
@@ -105,18 +114,19 @@ class Timeline:
             return [(frame, 0) for frame in range(count)]
         return spans
 
-    def _integrate(self, first: int, duration: int, windows: Array) -> Table:
+    def _integrate(self, frames: Array, first: int, duration: int, windows: Array) -> Table:
         reach = REACH if duration else 0
         near = slice(max(0, first - reach), first + duration + reach + 1)
         times = np.array([stamp.time for stamp in self._stamps[near]])
         start, stop = self._stamps[first].time, self._stamps[first + duration].time
-        frames = np.stack([frame[windows] for frame in self._frames[near]])
         steps = np.array([stamp.step or np.nan for stamp in self._stamps[near]])
-        rows, step = np.zeros((2, *frames.shape[1:])), np.zeros(len(windows))
+        rows, step = np.zeros((2, len(windows), len(self._orders))), np.zeros(len(windows))
         for power in np.unique(self._powers[windows]):
             members = self._powers[windows] == power
             weights = _time_weights(times, start, stop, power, self._orders.max())
-            sums = np.tensordot(weights, frames if members.all() else frames[:, members], 1)
+            flat = weights.reshape(-1, len(times))
+            sums = np.stack([flat @ frames[near, window] for window in windows[members]], axis=1)
+            sums = sums.reshape(*weights.shape[:2], *sums.shape[1:])
             rows[:, members] = np.take_along_axis(sums, self._orders[None, None, None], 1)[:, 0]
             step[members] = weights[0, 0] @ steps
         facts = {"start": start, "stop": stop, "duration": duration}

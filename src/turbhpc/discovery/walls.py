@@ -59,6 +59,12 @@ class WallAnalysis:
         for place, normal in enumerate(self._normals if self._samples else []):
             group[str(normal)] = np.stack([sample[place] for sample in self._samples])
 
+    def state(self) -> Any:
+        return self._samples, self._seen, self._stride
+
+    def restore(self, state: Any) -> None:
+        self._samples, self._seen, self._stride = state
+
     @staticmethod
     def summarise(group: h5py.Group, domain: Domain, study: Study, summary: dict[str, Any]) -> None:
         vocabulary = Vocabulary(domain.axis_names, domain.fields)

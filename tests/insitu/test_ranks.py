@@ -1,0 +1,99 @@
+"""A real Dedalus script under mpiexec."""
+
+import json
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+from launch import mpirun
+from turbhpc.discovery.rows import ROUND_OFF, Rows
+from turbhpc.results.folder import open_run_file
+
+JOB = Path(__file__).with_name("job.py")
+
+
+def reduced(folder):
+    """Every array of numbers in run.h5, with the columns of tables apart."""
+    arrays = {}
+
+    def visit(name, item):
+        if isinstance(item, h5py.Dataset) and item.dtype.kind != "O":
+            values = item[()]
+            for column in values.dtype.names or [None]:
+                arrays[name, column] = values if column is None else values[column]
+
+    with h5py.File(Path(folder) / "run.h5") as file:
+        for group in ("discovery", "walls", "subgrid"):
+            file[group].visititems(lambda name, item, group=group: visit(f"{group}/{name}", item))
+    return arrays
+
+
+def integrals(folder):
+    """The rows, and the size of their integrands: a high derivative is far smaller than that."""
+    with open_run_file(Path(folder)) as (file, domain, _, _):
+        rows = Rows(file["discovery"], domain)
+    values, _, round_off = rows.columns([{integral: 1.0} for integral in rows.integrals])
+    return values, round_off / ROUND_OFF
+
+
+def assert_same_reduction(folder, reference):
+    found, expected = reduced(folder), reduced(reference)
+    assert found.keys() == expected.keys()
+    assert any(name.startswith("subgrid") for name, _ in found)
+    (rows, _), (expected_rows, scales) = integrals(folder), integrals(reference)
+    assert np.all(np.abs(rows - expected_rows) <= 1e-12 * scales)
+    for (name, column), values in expected.items():
+        if name.startswith(("discovery/values", "discovery/noise")):
+            continue
+        scale = np.abs(values).max(initial=0)
+        tolerance = max(1e-12, 2 * np.finfo(values.dtype).eps) if values.dtype.kind == "f" else 0
+        np.testing.assert_allclose(found[name, column], values, 0, tolerance * scale, err_msg=name)
+
+
+@pytest.fixture(scope="module")
+def serial_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("serial") / "run"
+    mpirun(1, JOB, "untouched", folder)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("ranks", "scenario"),
+    [(2, "untouched"), (3, "plain"), (4, "plain"), (7, "plain"), (3, "own-root")],
+)
+def test_rows_and_stresses_do_not_depend_on_the_ranks(serial_run, ranks, scenario):
+    mpirun(ranks, JOB, scenario, "run")
+    assert_same_reduction("run", serial_run)
+
+
+def test_pencils_and_slabs_in_3d_agree_with_one_rank():
+    for ranks in (1, 4, 7):
+        mpirun(ranks, JOB, "3d", f"run{ranks}")
+    assert_same_reduction("run4", "run1")
+    assert_same_reduction("run7", "run1")
+
+
+@pytest.mark.parametrize(
+    ("scenario", "cause", "step"),
+    [("rank-fails", "injected", 40), ("blows-up", "is not finite at t = 0.", 60)],
+)
+def test_a_failed_analysis_spares_the_solver_and_keeps_what_it_has(scenario, cause, step):
+    job = mpirun(2, JOB, scenario, "run", expect=None)
+    assert job.returncode != 0
+    assert f"the solver reached step {step}" in job.stdout
+    summary = json.loads(Path("run/summary.json").read_text())
+    assert summary["status"] == "stopped"
+    assert cause in summary["error"]
+    assert summary["windows"] > 0
+
+
+@pytest.mark.parametrize(
+    ("scenario", "cause"),
+    [("script-fails", "the script's own fault"), ("rank-fails-in-a-transform", "injected")],
+)
+def test_an_exception_on_one_rank_ends_the_job(scenario, cause):
+    job = mpirun(2, JOB, scenario, "run", expect=None, timeout=60)
+    assert job.returncode != 0
+    assert cause in job.stderr
