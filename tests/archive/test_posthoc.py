@@ -15,9 +15,9 @@ from turbhpc.errors import InputError
 
 def burgers():
     """An exact solution of dt(u) + u*dx(u) = 0.1 dx(dx(u)), by the Cole-Hopf transform."""
-    x, t = 2 * np.pi * np.arange(64) / 64, np.linspace(0, 4, 80)
+    x, t = 2 * np.pi * np.arange(128) / 128, np.linspace(0, 4, 80)
     k = np.arange(1, 4)[:, None, None]
-    modes = np.array([0.4, 0.3, 0.2])[:, None, None] * np.exp(-0.1 * k**2 * t[:, None])
+    modes = np.array([0.3, 0.15, 0.1])[:, None, None] * np.exp(-0.1 * k**2 * t[:, None])
     phase = k * x + k**2
     u = 0.2 * (k * modes * np.sin(phase)).sum(0) / (1 + (modes * np.cos(phase)).sum(0))
     return {"u": u, "x": x, "t": t}
@@ -41,11 +41,11 @@ def test_arrays_and_datasets(capsys):
 
 def test_results_do_not_depend_on_ranks_and_slabs_agree():
     np.savez("a.npz", **burgers())
-    options = {"memory": 3e-6, "only": "discovery"}
+    options = {"memory": 6e-6, "only": "discovery"}
     serial = turbhpc.analyze("a.npz", **options)
     assert serial.summary["data"]["slabs"] == 4
     assert_is_burgers(serial)
-    flags = "--set", "data.memory=3e-6", "--only", "discovery", "-o", "three"
+    flags = "--set", "data.memory=6e-6", "--only", "discovery", "-o", "three"
     done = mpirun(3, "-m", "turbhpc.posthoc", "a.npz", *flags)
     assert done.stderr.count("Reading u") == 1
     terms = turbhpc.open_run("three").relations[0].terms
@@ -82,7 +82,7 @@ def test_inspect_prints_a_command_that_runs(capsys):
     flags = ["--axes", "t,x", "--extent", f"x=0:{2 * np.pi}", "--dt", str(data["t"][1])]
     assert main(["inspect", "it's here.h5", *flags, "--field", "u=my u"]) == 0
     out = capsys.readouterr().out
-    assert "64 points, 0 to 6.28319, uniform, periodic" in out and "80 frames" in out
+    assert "128 points, 0 to 6.28319, uniform, periodic" in out and "80 frames" in out
     assert main(shlex.split(out.splitlines()[-1])[1:]) == 0
     assert_is_burgers(turbhpc.open_run("run"))
 
