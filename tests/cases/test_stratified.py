@@ -4,10 +4,13 @@ import scipy.linalg
 import scipy.optimize
 from numpy.polynomial import Chebyshev
 
+from turbhpc.cases.background import with_background
 from turbhpc.cases.convection import background_fields, build_solver, case_domain
 from turbhpc.cases.monitor import Monitor
 from turbhpc.cases.run import run_case
 from turbhpc.cases.stepping import advance
+from turbhpc.discovery.library import build_libraries
+from turbhpc.discovery.profiles import tabulate
 from turbhpc.errors import InputError
 from turbhpc.parallel import Ranks
 from turbhpc.results.folder import open_run_file
@@ -122,19 +125,36 @@ def test_steady_rolls_conserve_mass_and_energy():
     np.testing.assert_allclose(density * theta * slopes / at_rest, reading.nusselt, rtol=1e-3)
 
 
-def test_advection_carries_the_flow_with_a_uniform_stream():
-    case = stratified(grid=(16, 32), rayleigh=1e4, noise=0, dt=0.02, stop_time=0.5)
+def test_the_solver_steps_the_documented_equations():
+    case = stratified(grid=(16, 48), rayleigh=1e3, prandtl=2, noise=0)
+    solver = build_solver(case)
     x, z = grids(case)
-    ends = []
-    for stream in (0, case.aspect / 16 / case.stop_time):  # one cell in the whole run
-        solver = build_solver(case)
-        _, s, u = solver.state[:3]
-        s["g"] += 0.1 * np.sin(np.pi * x / 2) * np.sin(np.pi * z)
-        u["g"][0] = stream
-        advance(solver, case)
-        ends.append(np.array([s["g", 1], u["g", 1][1]]))
-    assert np.abs(ends[1] - ends[0]).max() > 1e-2
-    np.testing.assert_allclose(ends[1], np.roll(ends[0], 1, axis=1), atol=1e-6)
+    solver.state[1]["g"] += 0.5 * np.sin(np.pi * x / 2) * np.sin(np.pi * z)
+    h, states = 1e-4, []
+    for dt in [0.05] * 10 + [h] * 3:
+        solver.step(dt)
+        states.append([field.copy() for field in solver.state[:3]])
+    (_, s_before, u_before), (p, s, u), (_, s_after, u_after) = states[-3:]
+
+    d3, (rho,) = library.load(), background_fields(solver, case)
+    ex, ez = u.tensorsig[0].unit_vector_fields(solver.dist)
+    theta, b = rho ** (2 / 3), 1 - 20 ** (-2 / 3)
+    S = d3.grad(u) + d3.transpose(d3.grad(u)) - 2 / 3 * d3.div(u) * (ex * ex + ez * ez)
+    heat = [
+        (s_after - s_before) / (2 * h),
+        u @ d3.grad(s),
+        -case.diffusivity * d3.div(rho * theta * d3.grad(s)) / (rho * theta),
+        -case.viscosity * b * d3.trace(S @ d3.grad(u)) / theta,
+    ]
+    momentum = [
+        (u_after - u_before) / (2 * h),
+        u @ d3.grad(u),
+        d3.grad(p) - s * ez,
+        -case.viscosity * d3.div(rho * S) / rho,
+    ]
+    for terms in (heat, momentum):
+        values = [term.evaluate()["g", 1].copy() for term in terms]
+        assert np.abs(sum(values)).max() < 1e-2 * min(np.abs(value).max() for value in values)
 
 
 @pytest.mark.parametrize("thermal_walls", ["fixed-temperature", "fixed-flux"])
@@ -162,6 +182,20 @@ def test_the_background_density_reaches_the_subgrid_samples():
     expected = [rho[first : first + 4].mean() for first in samples["anchor"][:, -1]]
     assert len(samples) > 100
     np.testing.assert_allclose(samples["density"], expected, rtol=1e-10)
+
+
+def test_discovery_gets_the_background_as_a_profile_and_nothing_that_mimics_it():
+    study = with_background(load_study("stratified", ["case.density_contrast=30"]))
+    domain = case_domain(study.case)
+    libraries = build_libraries(domain, study.discovery).by_rank.values()
+    names = [term.name for terms in libraries for term in terms]
+    assert {"h*dz(s)", "grad(p)"} <= set(names)
+    assert not {"p*ez", "p**2*ez"} & set(names)
+    assert not [name for name in names if "rho" in name]
+    _, h = tabulate(domain, "h", study.discovery.profiles["h"])
+    z = domain.axes[-1].points
+    slope = np.log(polytrope(30, z + 1e-6)[1] / polytrope(30, z - 1e-6)[1]) / 2e-6
+    np.testing.assert_allclose(h, slope, rtol=1e-7)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ class Boussinesq:
     def __init__(self, case: CaseSettings) -> None:
         self._case = case
         self.title = "convective Couette flow" if case.wall_speed else "Rayleigh-Benard convection"
+        self.profiles: dict[str, str] = {}
 
     def conduction(self, z: Any) -> Any:
         return 1 - z

@@ -22,6 +22,8 @@ class Fluid(Protocol):
     """The name of the field that makes the fluid buoyant."""
     background: tuple[str, ...]
     """The names of the steady fields that the analysis is also given."""
+    profiles: dict[str, str]
+    """The functions of z in the equations, as formulas for `discovery.profiles`."""
 
     def conduction(self, z: Any) -> Any:
         """The scalar in a fluid at rest: 1 at the bottom and 0 at the top."""

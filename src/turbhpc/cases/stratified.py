@@ -33,6 +33,8 @@ class Anelastic:
         self._lapse = -math.expm1(-math.log(case.density_contrast) / POLYTROPIC_INDEX)
         # The conducted flux over kappa, for a unit drop of s.
         self._conductance = POLYTROPIC_INDEX * self._lapse / (case.density_contrast - 1)
+        # h = dz(rho)/rho
+        self.profiles = {"h": f"-{POLYTROPIC_INDEX * self._lapse!r}/(1 - {self._lapse!r}*z)"}
 
     def temperature(self, z: Any) -> Any:
         return 1 - self._lapse * z
