@@ -1,8 +1,6 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
-from blocks import ArrayBlock
+from closures.flows import mesh, sample
 
 from turbhpc.closures.classical import (
     C_C,
@@ -12,100 +10,10 @@ from turbhpc.closures.classical import (
     Gradient,
     Smagorinsky,
     Vreman,
-    baselines,
 )
-from turbhpc.closures.interface import Invariance
 from turbhpc.closures.resolved import packed
 from turbhpc.closures.scores import scores
 from turbhpc.grid.axes import ChebyshevAxis, FourierAxis, TabulatedAxis
-from turbhpc.grid.domain import Domain, Field
-from turbhpc.grid.frames import Frame, Stamp
-from turbhpc.study import load_study
-from turbhpc.subgrid.analysis import SubgridAnalysis
-from turbhpc.subgrid.moments import stress_pairs
-from turbhpc.subgrid.roles import Roles
-from turbhpc.subgrid.samples import Samples
-
-
-def sample(axes, values, kind="block", **options):
-    """Samples of a velocity and a scalar T, given as one array of d + 1 components."""
-    domain = Domain(tuple(axes), (Field("u", 1), Field("T")))
-    study = load_study(options={"subgrid": {"filters": kind, "samples": 2000, **options}})
-    block = ArrayBlock(domain, dict(zip(domain.components, values, strict=True)))
-    shares = SubgridAnalysis(domain, study).reduce(Frame(Stamp(0, 0), block))
-    [((filter, favre), [rows])] = shares.tables.items()
-    return Samples(rows, filter, favre, Roles("u", None, ("T",)), domain)
-
-
-def mesh(axes):
-    return np.array(np.meshgrid(*(axis.points for axis in axes), indexing="ij"))
-
-
-def unpacked(stress, dimension):
-    tensor = np.empty((len(stress), dimension, dimension))
-    for column, (i, j) in enumerate(stress_pairs(dimension)):
-        tensor[:, i, j] = tensor[:, j, i] = stress[:, column]
-    return tensor
-
-
-@pytest.fixture(scope="module", params=[2, 3])
-def flows(request):
-    """Samples of a rough flow on a stretched grid, and of that flow after each transformation."""
-    d, rng = request.param, np.random.default_rng(0)
-    points = [np.cumsum(rng.uniform(1, 2 + i, 10 + i)) for i in range(d)]
-    values = rng.normal(size=(d + 1, *map(len, points))).cumsum(1).cumsum(2)
-
-    def every_sample(points, values):
-        axes = [TabulatedAxis.through("xyz"[i], table) for i, table in enumerate(points)]
-        return sample(axes, values, widths=2, stencil=5)
-
-    def ordered(samples, positions):
-        return samples.select(np.lexsort(positions(samples["position"]).round(6).T))
-
-    mirror, swap = np.diag([-1.0, 1, 1][:d]), np.eye(d)[[1, 0, 2][:d]]
-    signs = np.reshape([-1] + [1] * d, (-1, *[1] * d))
-    changes = {  # the grid, the values, and the matrices that act on positions and on velocities
-        Invariance.NONE: (points, values, np.eye(d), np.eye(d)),
-        Invariance.GALILEAN: (points, values + 300, np.eye(d), np.eye(d)),
-        Invariance.UNITS: ([p * 1e3 for p in points], values * 7, 1e3 * np.eye(d), 7 * np.eye(d)),
-        Invariance.REFLECTION: (
-            [-points[0][::-1], *points[1:]],
-            signs * values[:, ::-1],
-            mirror,
-            mirror,
-        ),
-        Invariance.PERMUTATION: (
-            [points[1], points[0], *points[2:]],
-            values[[1, 0, *range(2, d + 1)]].swapaxes(1, 2),
-            swap,
-            swap,
-        ),
-    }
-    return {
-        kind: (ordered(every_sample(*flow), lambda x, m=moves: x @ np.linalg.inv(m)), acts)
-        for kind, (*flow, moves, acts) in changes.items()
-    }
-
-
-@pytest.mark.parametrize("closure", baselines(), ids=lambda c: f"{c.name} {c.variant}")
-def test_each_closure_has_the_invariances_that_it_declares(closure, flows):
-    samples, identity = flows[Invariance.NONE]
-    d, blind = len(identity), replace(samples, rows=samples.rows.copy())
-    blind["stress"][:] = blind["flux:T"][:] = np.nan
-    stress_model, flux_model = closure.fit(samples), closure.fit(samples, "T")
-    stress, flux = unpacked(stress_model.predict(blind), d), flux_model.predict(blind, "T")
-    assert abs(stress).max() > 0
-    assert closure.invariances
-    for invariance in closure.invariances:
-        if invariance is Invariance.REALISABLE:
-            assert np.linalg.eigvalsh(stress).min() > -1e-12 * stress.max()
-            continue
-        changed, matrix = flows[invariance]
-        for actual, expected in [
-            (unpacked(stress_model.predict(changed), d), matrix @ stress @ matrix.T),
-            (flux_model.predict(changed, "T"), flux @ matrix.T * abs(matrix).max()),
-        ]:
-            assert abs(actual - expected).max() <= 1e-9 * abs(expected).max(), invariance
 
 
 @pytest.mark.parametrize("kind", ["block", "box", "gaussian"])
@@ -136,9 +44,8 @@ def test_gradient_model_is_second_order_in_the_width(kind):
     assert max(errors[1]) < 0.02
 
 
-def test_rescaling_recovers_a_factor(flows):
-    samples = flows[Invariance.NONE][0]
-    samples = replace(samples, rows=samples.rows.copy())
+def test_rescaling_recovers_a_factor():
+    samples = linear_flow(np.arange(9.0).reshape(3, 3))
     samples["stress"][:] = 2.5 * Gradient().predict(samples)
     assert Gradient(needs_fit=True).fit(samples).factor == pytest.approx(2.5)
     assert Gradient().fit(samples).factor == 1

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -63,6 +64,12 @@ class Gradient(Closure):
             return self
         factor = np.vdot(model / size, samples.target(field)) / np.vdot(model / size, model)
         return replace(self, factor=max(0.0, float(factor)))
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        return {"factor": self.factor}, {}
+
+    def restore(self, facts: dict[str, Any], arrays: dict[str, Array]) -> Closure:
+        return replace(self, factor=facts["factor"])
 
     def predict(self, samples: Samples, field: str | None = None) -> Array:
         velocity = self._gradient(samples, None)

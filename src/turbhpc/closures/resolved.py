@@ -7,13 +7,17 @@ from turbhpc.subgrid.moments import stress_pairs
 from turbhpc.subgrid.samples import Samples
 
 
+def stencil(samples: Samples, field: str | None, size: int = 3) -> Array:
+    """(samples, components, size, size[, size]): the velocity or a field around the centre."""
+    values = samples["velocity" if field is None else f"stencil:{field}"]
+    dimension, margin = samples.domain.dimension, (samples.stencil - size) // 2
+    values = values.reshape(len(values), -1, *values.shape[-dimension:])
+    return values[..., *[slice(margin, margin + size)] * dimension]
+
+
 def neighbours(samples: Samples, field: str | None) -> Array:
-    """(samples, components, 3, 3[, 3]): the velocity or a scalar, less its central value."""
-    values = samples["velocity"] if field is None else samples[f"stencil:{field}"][:, None]
-    middle, dimension = values.shape[-1] // 2, values.ndim - 2
-    leading = (slice(None),) * 2
-    near, centre = (slice(middle - 1, middle + 2),), (slice(middle, middle + 1),)
-    return values[leading + near * dimension] - values[leading + centre * dimension]
+    """The stencil of 3^d cells, less its central value."""
+    return stencil(samples, field) - stencil(samples, field, 1)
 
 
 def difference_weights(samples: Samples) -> Array:

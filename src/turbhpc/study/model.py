@@ -5,6 +5,8 @@ from typing import Literal
 from pydantic import NonNegativeInt
 
 from turbhpc.study.case import CaseSettings
+from turbhpc.study.checkpoint import CheckpointSettings
+from turbhpc.study.closure import ClosureSettings
 from turbhpc.study.data import DataSettings
 from turbhpc.study.diagnostics import DiagnosticsSettings
 from turbhpc.study.discovery import DiscoverySettings
@@ -20,6 +22,8 @@ class Study(Section):
     """The run's folder. Unset: the first free name of run, run-2, run-3 ..."""
     overwrite: bool = False
     """Replace an earlier run in that folder."""
+    resume: bool | Literal["auto"] = False
+    """Continue from the checkpoint in that folder. "auto" starts afresh if there is none."""
     only: Several[Literal["discovery", "subgrid", "diagnostics"]] = ()
     """The analyses to run. Empty: all that the data supports."""
     start: float | None = None
@@ -30,8 +34,10 @@ class Study(Section):
     """Places the windows and draws the samples."""
 
     case: CaseSettings = CaseSettings()
+    checkpoint: CheckpointSettings = CheckpointSettings()
     data: DataSettings = DataSettings()
     stream: StreamSettings = StreamSettings()
     discovery: DiscoverySettings = DiscoverySettings()
     subgrid: SubgridSettings = SubgridSettings()
+    closure: ClosureSettings = ClosureSettings()
     diagnostics: DiagnosticsSettings = DiagnosticsSettings()

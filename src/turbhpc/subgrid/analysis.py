@@ -7,8 +7,11 @@ import h5py
 import numpy as np
 
 from turbhpc.closures.classical import baselines
-from turbhpc.closures.scores import score_closures
-from turbhpc.errors import UnsupportedError
+from turbhpc.closures.live import Scorekeeper, list_scored
+from turbhpc.closures.planning import check_training, chosen_table
+from turbhpc.closures.scores import divide, score_closures
+from turbhpc.closures.trained import list_models
+from turbhpc.errors import InputError, UnsupportedError
 from turbhpc.grid.domain import Component, Domain
 from turbhpc.grid.frames import Block, Frame, Stamp
 from turbhpc.grid.lagrange import Array
@@ -19,13 +22,13 @@ from turbhpc.subgrid.region import Region, check_density, fetch_region
 from turbhpc.subgrid.reservoir import Reservoir, quota
 from turbhpc.subgrid.roles import choose_roles
 from turbhpc.subgrid.sampler import Sampler
-from turbhpc.subgrid.samples import read_samples, row_type, write_samples
+from turbhpc.subgrid.samples import Samples, open_samples, row_type, table_name, write_samples
 
 DEFAULT_BYTES = 6_000_000
+# The same for a run that trains when it ends.
+TRAINING_BYTES = 200_000_000
 # Beyond this many points of the fine grid, filters that need it must be asked for.
 LARGE_GRID = 2**22
-# Samples of one filter that the summary reads. More would hardly change a classical score.
-SCORED = 100_000
 # Beside a solver, a snapshot's stencils cover its grid at most this often, so that their cost is
 # a fixed share of a step's. Further samples would mostly repeat these.
 LIVE_COVERAGE = 8
@@ -46,8 +49,13 @@ class SubgridAnalysis:
         settings = study.subgrid
         self.every = settings.every
         self._domain, self._settings, self._seed = domain, settings, study.seed
-        self._roles = choose_roles(domain, settings)
-        self._sampler = Sampler(domain, self._roles, settings)
+        try:
+            self._roles = choose_roles(domain, settings)
+            self._sampler = Sampler(domain, self._roles, settings)
+        except UnsupportedError as error:
+            if study.closure.train or study.closure.score:
+                raise InputError(f"closure.train and closure.score need samples: {error}") from None
+            raise
         self._notes: list[str] = []
         kinds = settings.filters or get_args(FilterKind)
         if not settings.filters and math.prod(domain.fine_shape) > LARGE_GRID:
@@ -57,16 +65,21 @@ class SubgridAnalysis:
         self._filters = list(filters)
         weightings = (False, True) if self._roles.density and settings.favre else (False,)
         sets = [(filter, favre) for favre in weightings for filter in filters]
-        fitting = DEFAULT_BYTES // (len(sets) * self._sampler.row_type.itemsize)
-        self._cap = settings.samples or max(1, fitting)
-        self._per_snapshot = settings.per_snapshot or self._cap
-        self._per_live_snapshot = self._per_snapshot
-        if not (settings.samples or settings.per_snapshot):
+        budget = TRAINING_BYTES if study.closure.train else DEFAULT_BYTES
+        self._cap = settings.samples or max(
+            1, budget // len(sets) // self._sampler.row_type.itemsize
+        )
+        self._per_live_snapshot = self._per_snapshot = settings.per_snapshot or self._cap
+        if not (settings.samples or settings.per_snapshot or study.closure.train):
             stencil_points = (settings.stencil * max(settings.widths)) ** domain.dimension
             self._per_live_snapshot = LIVE_COVERAGE * math.prod(domain.shape) // stencil_points
-        self._sets = sets
+        self._sets, self._kept_roles = sets, self._roles
         self._reservoirs = {key: Reservoir(self._cap, study.seed) for key in sets}
-        self._kept_roles = self._roles
+        tables = [table_name(*key) for key in sets]
+        if study.closure.train:
+            check_training(study.closure.train, domain, study)
+            chosen_table(study, tables)
+        self._scorekeeper = Scorekeeper(domain, self._roles, tables, study)
         # A lower bound on the run's frames. It saves work and does not change what is kept.
         self._frames, self._latest = 0, -math.inf
 
@@ -124,7 +137,9 @@ class SubgridAnalysis:
             rows = np.empty(len(draws), self._sampler.row_type)
             for table in tables:
                 rows[np.searchsorted(draws, table["draw"])] = table
+            rows = rows[: reservoir.next_quota()]  # Ranks that have just resumed send more.
             reservoir.add(stamp.number, rows)
+            self._scorekeeper.observe(stamp, Samples(rows, *key, self._kept_roles, self._domain))
 
     def _drop_density(self, lowest: float, stamp: Stamp) -> None:
         """The name misled us. Only the root knows, so the ranks go on sampling as before."""
@@ -142,6 +157,18 @@ class SubgridAnalysis:
         for (filter, favre), reservoir in self._reservoirs.items():
             tables = [rows[list(kind.names or ())] for rows in reservoir.tables()]
             write_samples(group, filter, favre, roles, kind, tables)
+        self._scorekeeper.save(group)
+
+    def state(self) -> Any:
+        held = {table_name(*key): kept.state() for key, kept in self._reservoirs.items()}
+        return held, self._kept_roles.density, self._notes, self._scorekeeper.history
+
+    def restore(self, state: Any) -> None:
+        held, density, self._notes, self._scorekeeper.history = state
+        self._kept_roles = self._roles._replace(density=density)
+        self._reservoirs = {k: r for k, r in self._reservoirs.items() if table_name(*k) in held}
+        for key, reservoir in self._reservoirs.items():
+            reservoir.restore(held[table_name(*key)])
 
     @staticmethod
     def summarise(group: h5py.Group, domain: Domain, study: Study, summary: dict[str, Any]) -> None:
@@ -152,9 +179,11 @@ class SubgridAnalysis:
             )
         notes = list(group.attrs["notes"])
         for name in sorted(sizes, key=lambda n: (group[n].attrs["favre"], group[n].attrs["width"])):
-            samples = read_samples(group[name], domain, SCORED)
-            entries, remarks = score_closures(baselines(), samples, study.subgrid.held_out)
+            division = divide(open_samples(group[name], domain), study.subgrid.held_out)
+            entries, remarks = score_closures(baselines(), division)
             summary["closures"] += entries
             notes += remarks
         summary["notes"] += dict.fromkeys(notes)
         summary["subgrid"] = {"cap": int(group.attrs["cap"]), "samples": sizes}
+        list_scored(group, summary)
+        list_models(group, domain, summary)

@@ -103,13 +103,13 @@ def _all_cells(filter: Filter, axis: Axis) -> Cells:
     else:
         mean = _gaussian(source, edges[:-width], edges[width:])
     mean = Band(mean.first, mean.weights / mean.weights.sum(axis=1, keepdims=True))
-    positions = _position(source, mean.columns)
+    positions = position(source, mean.columns)
     centre = (mean.weights * positions).sum(axis=1)
     variance = (mean.weights * (positions - centre[:, None]) ** 2).sum(axis=1)
     return Cells(mean, _slope(source, mean), centre, edges[width:] - edges[:-width], variance)
 
 
-def _position(axis: Axis, index: Array) -> Array:
+def position(axis: Axis, index: Array) -> Array:
     turns, within = np.divmod(index, axis.size)
     return axis.points[within] + turns * axis.length
 
@@ -122,7 +122,7 @@ def _index_above(axis: Axis, targets: Array) -> Array:
 def _edges(axis: Axis, count: int) -> Array:
     """The faces of the grid's cells: half way between points, and on the walls."""
     index = np.arange(count)
-    edges = (_position(axis, index - 1) + _position(axis, index)) / 2
+    edges = (position(axis, index - 1) + position(axis, index)) / 2
     if not axis.periodic:
         edges[[0, -1]] = axis.start, axis.stop
     return edges
@@ -149,12 +149,12 @@ def _banded(axis: Axis, rows: Array, columns: Array, values: Array) -> Band:
 
 def _box(source: Axis, edges: Array, width: int) -> Band:
     """Integrate a local interpolant exactly, in pieces that end at its points and at the faces."""
-    points = _position(source, np.arange(*_index_above(source, edges[[0, -1]])))
+    points = position(source, np.arange(*_index_above(source, edges[[0, -1]])))
     ends = np.union1d(edges, points)
     middle, half = (ends[1:] + ends[:-1]) / 2, (ends[1:] - ends[:-1]) / 2
     columns = _run(source, _index_above(source, middle) - STENCIL // 2, STENCIL)
     nodes, quadrature = np.polynomial.legendre.leggauss(STENCIL // 2)
-    basis = lagrange_weights(_position(source, columns), middle + nodes[:, None] * half)
+    basis = lagrange_weights(position(source, columns), middle + nodes[:, None] * half)
     integrals = np.einsum("q,p,qpc->pc", quadrature, half, basis)
     grid_cell = np.searchsorted(edges, ends[:-1], side="right") - 1
     anchors = grid_cell[:, None] - np.arange(width)
@@ -168,7 +168,7 @@ def _gaussian(source: Axis, lower: Array, upper: Array) -> Band:
     first = _index_above(source, middle - GAUSSIAN_REACH * deviation)
     last = _index_above(source, middle + GAUSSIAN_REACH * deviation)
     columns = _run(source, first, (last - first).max())
-    distance = (_position(source, columns) - middle[:, None]) / deviation[:, None]
+    distance = (position(source, columns) - middle[:, None]) / deviation[:, None]
     weights = np.exp(-(distance**2) / 2) * source.spacing[columns % source.size]
     return Band(columns[:, 0], np.where(np.abs(distance) <= GAUSSIAN_REACH, weights, 0))
 
@@ -177,7 +177,7 @@ def _slope(source: Axis, mean: Band) -> Band:
     """The filter applied to centred differences of high order."""
     points = np.arange(mean.columns.min(), mean.columns.max() + 1)
     columns = _run(source, points - STENCIL // 2, STENCIL + 1)
-    derivative = lagrange_weights(_position(source, columns), _position(source, points), 1)
+    derivative = lagrange_weights(position(source, columns), position(source, points), 1)
     at = mean.columns - points[0]
     rows = np.arange(len(at))[:, None, None]
     return _banded(source, rows, columns[at], mean.weights[..., None] * derivative[at])

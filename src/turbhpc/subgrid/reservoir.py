@@ -63,6 +63,15 @@ class Reservoir:
             if len(rows) > (share := each + (place < remainder)):
                 self._held[place] = ticket, number, rows[:share].copy()
 
+    def state(self) -> tuple[int, list[tuple[int, int, Array]]]:
+        return self._frames, self._held
+
+    def restore(self, state: tuple[int, list[tuple[int, int, Array]]]) -> None:
+        self._frames, self._held = state
+
+    def next_quota(self) -> int:
+        return quota(self._cap, self._frames + 1)
+
     def tables(self) -> list[Array]:
         """The rows kept from each frame, in the order of the run."""
         return [rows for *_, rows in sorted(self._held, key=lambda entry: entry[1])]

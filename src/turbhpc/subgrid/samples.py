@@ -1,8 +1,7 @@
 """Samples: what a closure may know about a coarse cell, and the stress that it should predict."""
 
 import json
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +14,7 @@ from turbhpc.subgrid.filters import Filter
 from turbhpc.subgrid.moments import stress_pairs
 from turbhpc.subgrid.roles import Roles
 
-_ROWS_PER_WRITE = 16384
+_ROWS_PER_TRANSFER = 16384
 
 
 def row_type(domain: Domain, roles: Roles, stencil: int) -> np.dtype:
@@ -40,10 +39,41 @@ def row_type(domain: Domain, roles: Roles, stencil: int) -> np.dtype:
 
 
 @dataclass(frozen=True)
+class StoredRows:
+    """Rows that stay in their open file until they are needed. `index` ascends."""
+
+    dataset: h5py.Dataset
+    index: Array
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.dataset.dtype
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.read(key) if isinstance(key, str) else replace(self, index=self.index[key])
+
+    def read(self, column: str | None = None) -> Array:
+        values = np.empty(len(self), self.dtype if column is None else self.dtype[column])
+        first = 0
+        while first < len(self):
+            start = self.index[first]
+            last = np.searchsorted(self.index, start + _ROWS_PER_TRANSFER)
+            rows = self.dataset[start : self.index[last - 1] + 1]
+            wanted = self.index[first:last] - start
+            values[first:last] = (rows if column is None else rows[column]).take(wanted, axis=0)
+            first = int(last)
+        return values
+
+
+@dataclass(frozen=True)
 class Samples:
     """The samples of one filter. `samples["stress"]` is a column, with samples along axis 0."""
 
-    rows: Array
+    rows: Any
+    """A structured array, or StoredRows."""
     filter: Filter
     favre: bool
     roles: Roles
@@ -58,16 +88,53 @@ class Samples:
     def select(self, index: Array | slice) -> "Samples":
         return replace(self, rows=self.rows[index])
 
+    @property
+    def stencil(self) -> int:
+        return self.rows.dtype["offsets"].shape[-1]
+
+    def thinned(self, limit: int | None) -> "Samples":
+        """At most `limit` samples, evenly spread."""
+        if limit is None or len(self) <= limit:
+            return self
+        return self.select(np.arange(limit) * len(self) // limit)
+
+    def narrowed(self, stencil: int) -> "Samples":
+        """A copy in memory, as a smaller `subgrid.stencil` would have described the same cells."""
+        rows = np.empty(len(self), row_type(self.domain, self.roles, stencil))
+        first, margin = 0, (self.stencil - stencil) // 2
+        inner = slice(margin, margin + stencil)
+        for batch in self.batches(_ROWS_PER_TRANSFER):
+            for name in rows.dtype.names or ():
+                cut = self.domain.dimension if name.startswith(("velocity", "stencil:")) else 0
+                rows[name][first : first + len(batch)] = batch[name][
+                    ..., *[inner] * (cut + (name == "offsets"))
+                ]
+            first += len(batch)
+        return replace(self, rows=rows)
+
+    def loaded(self) -> "Samples":
+        return replace(self, rows=self.rows.read()) if isinstance(self.rows, StoredRows) else self
+
+    def batches(self, size: int) -> Iterator["Samples"]:
+        """Consecutive parts, each in memory."""
+        for first in range(0, len(self), size):
+            yield self.select(slice(first, first + size)).loaded()
+
     def target(self, field: str | None = None) -> Array:
         """The stress, or the flux of a scalar: (samples, components)."""
         return self["stress" if field is None else f"flux:{field}"]
 
     def split(self, held_out: float) -> tuple["Samples", "Samples"]:
         """Earlier snapshots to fit on and later ones to score on. One alone goes to the latter."""
-        numbers = np.unique(self["number"])
+        each = self["number"]
+        numbers = np.unique(each)
         training = min(len(numbers) - 1, max(1, round(len(numbers) * (1 - held_out))))
-        first_held = np.searchsorted(self["number"], numbers[training])
+        first_held = np.searchsorted(each, numbers[training])
         return self.select(slice(first_held)), self.select(slice(first_held, None))
+
+
+def table_name(filter: Filter, favre: bool) -> str:
+    return f"{filter.kind}-{filter.width}" + "-favre" * favre
 
 
 def write_samples(
@@ -79,12 +146,11 @@ def write_samples(
     tables: Sequence[Array],
 ) -> None:
     """Write tables one after another, without holding a second copy of them all."""
-    name = f"{filter.kind}-{filter.width}" + "-favre" * favre
-    dataset = group.create_dataset(name, (sum(map(len, tables)),), kind)
+    dataset = group.create_dataset(table_name(filter, favre), (sum(map(len, tables)),), kind)
     dataset.attrs.update(
         filter=filter.kind, width=filter.width, favre=favre, roles=json.dumps(roles._asdict())
     )
-    together = max(1, _ROWS_PER_WRITE // max(map(len, tables), default=1))
+    together = max(1, _ROWS_PER_TRANSFER // max(map(len, tables), default=1))
     written = 0
     for first in range(0, len(tables), together):
         rows = np.concatenate(tables[first : first + together], dtype=kind)
@@ -92,14 +158,18 @@ def write_samples(
         written += len(rows)
 
 
-def read_samples(dataset: h5py.Dataset, domain: Domain, limit: int | None = None) -> Samples:
-    """One set of a run's `subgrid` group, in order of time, thinned evenly to at most `limit`."""
-    step = max(1, math.ceil(len(dataset) / limit)) if limit else 1
+def open_samples(dataset: h5py.Dataset, domain: Domain) -> Samples:
+    """One table of a run's `subgrid` group, in order of time, left in its file."""
     velocity, density, scalars, inputs = json.loads(dataset.attrs["roles"]).values()
     return Samples(
-        dataset[::step],
+        StoredRows(dataset, np.arange(len(dataset))),
         Filter(dataset.attrs["filter"], int(dataset.attrs["width"])),
         bool(dataset.attrs["favre"]),
         Roles(velocity, density, tuple(scalars), tuple(inputs)),
         domain,
     )
+
+
+def read_samples(dataset: h5py.Dataset, domain: Domain, limit: int | None = None) -> Samples:
+    """That table in memory, thinned evenly to at most `limit`."""
+    return open_samples(dataset, domain).thinned(limit).loaded()

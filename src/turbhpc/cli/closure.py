@@ -1,0 +1,87 @@
+"""`turbhpc closure`: train closures on a run's samples, compare them, and apply one."""
+
+import argparse
+import signal
+from pathlib import Path
+
+from turbhpc.cli.data_options import data_options
+from turbhpc.cli.options import add_set_option
+from turbhpc.cli.posthoc import add_input_arguments
+from turbhpc.parallel import Ranks
+
+_ACTIONS = {
+    "train": "train models on a run's samples, and add their scores to its summary",
+    "compare": "rank the classical and trained closures, and write every evaluation",
+    "apply": "predict the stresses of an independent coarse run",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
+    train, compare, apply = (
+        actions.add_parser(name, help=purpose, description=purpose)
+        for name, purpose in _ACTIONS.items()
+    )
+    for action in (train, compare):
+        action.add_argument("folder", metavar="RUN", type=Path, help="the run's folder")
+    train.add_argument(
+        "--model",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="invariant (the default), mlp, cnn1.1 ... cnn2.2 or another; may be repeated",
+    )
+    apply.add_argument("model", metavar="MODEL", type=Path, help="a file from RUN/models/")
+    add_input_arguments(apply)
+    apply.add_argument("-o", "--output", metavar="FOLDER", help="default: applied")
+    apply.add_argument("--overwrite", action="store_true", help="replace earlier predictions there")
+    for action, work in ((train, _train), (compare, _compare), (apply, _apply)):
+        add_set_option(action)
+        action.add_argument("--traceback", action="store_true", help="show where it failed")
+        action.set_defaults(work=work)
+
+
+def run(arguments: argparse.Namespace, ranks: Ranks) -> None:
+    ranks.on_leader(lambda: arguments.work(arguments))
+
+
+def _train(arguments: argparse.Namespace) -> None:
+    from turbhpc.closures.runs import train
+    from turbhpc.closures.text import ranking
+
+    # A scheduler's time limit then keeps the best weights, as Ctrl-C does.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        result = train(arguments.folder, arguments.model, arguments.set)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    print(ranking([entry for entry in result.closures if "file" in entry]))
+    for note in result.summary["subgrid"].get("model_notes", ()):
+        print(f"Note: {note}")
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    from turbhpc.closures.runs import COMPARISON_FILE, compare
+    from turbhpc.closures.text import ranking
+
+    print(ranking(compare(arguments.folder, arguments.set)))
+    print(f"\nComponents, distributions and clusters: {arguments.folder / COMPARISON_FILE}")
+
+
+def _apply(arguments: argparse.Namespace) -> None:
+    from turbhpc.closures.apply import COMPARISON_FILE, FIELDS_FILE, apply_model
+    from turbhpc.closures.text import distributions
+    from turbhpc.results.folder import check_free
+    from turbhpc.sources.archive.archive import Archive
+    from turbhpc.sources.archive.catalog import open_catalogs
+    from turbhpc.study import load_study
+
+    # A study's own output is a run's folder, not ours.
+    output = {"output": arguments.output or "applied", "overwrite": arguments.overwrite}
+    study = load_study(arguments.study, arguments.set, data_options(arguments) | output)
+    check_free(study.output, study.overwrite)
+    catalogs = open_catalogs(arguments.paths, study.data)
+    archive = Archive(catalogs, study.data, study.fields, study.start)
+    folder, comparison = apply_model(arguments.model, archive, study)
+    print(distributions(comparison))
+    print(f"Wrote {FIELDS_FILE} and {COMPARISON_FILE} to {folder}")

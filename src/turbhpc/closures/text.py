@@ -1,0 +1,67 @@
+"""What the closure commands print."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from turbhpc.closures.profiles import MEDIAN
+
+Entry = Mapping[str, Any]
+
+# score: (its heading, its format)
+_COLUMNS = {
+    "mse": ("MSE", ".3e"),
+    "rmsle": ("RMSLE", ".3f"),
+    "r2": ("R^2", ".3f"),
+    "correlation": ("correlation", ".3f"),
+    "transfer_ratio": ("transfer", ".2f"),
+    "backscatter": ("backscatter", ".0%"),
+    "realisable": ("realisable", ".0%"),
+}
+
+
+def ranking(entries: Sequence[Entry]) -> str:
+    """A table for each target, with the lowest MSE first."""
+
+    def target(entry: Entry) -> tuple[str, ...]:
+        return entry.get("field", ""), entry["target"], f"{entry['filter']} {entry['width']}"
+
+    blocks = []
+    for (field, name, filter), group in itertools.groupby(sorted(entries, key=target), target):
+        ranked = sorted(group, key=lambda e: (e["scores"]["mse"] is None, e["scores"]["mse"] or 0))
+        rows = [["model", *(heading for heading, _ in _COLUMNS.values())]]
+        rows += [
+            [f"{entry['model']} {entry['variant']}"]
+            + [_number(entry["scores"].get(score), form) for score, (_, form) in _COLUMNS.items()]
+            for entry in ranked
+        ]
+        true = _number(ranked[0]["scores"]["true_backscatter"], ".0%")
+        title = f"{name} {field}".strip() + f", {filter}: {ranked[0]['samples']} held-out samples"
+        blocks.append(f"{title}, true backscatter {true}\n{_aligned(rows)}")
+    return "\n\n".join(blocks)
+
+
+def distributions(comparison: Entry) -> str:
+    def span(quantiles: Sequence[float]) -> str:
+        return f"{quantiles[1]:10.3g} {quantiles[MEDIAN]:10.3g} {quantiles[-2]:10.3g}"
+
+    rows = [["", "fine run: 1%, median, 99%", "this run: 1%, median, 99%", "distance", "outside"]]
+    for prefix, part in (("", "inputs"), ("predicted ", "predictions")):
+        rows += [
+            [prefix + name, span(e["training"]), span(e["here"]), f"{e['distance']:.2f}",
+             f"{e['outside']:.0%}"]
+            for name, e in comparison[part].items()
+        ]  # fmt: skip
+    notes = [f"Note: {note}." for note in comparison["notes"]]
+    return "\n".join([_aligned(rows), *notes, *(f"Warning: {w}" for w in comparison["warnings"])])
+
+
+def _number(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "  ".join(["", row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows
+    )

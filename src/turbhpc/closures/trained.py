@@ -1,0 +1,46 @@
+"""The models under RUN/models/, as the summary shows them. Only their cards are read."""
+
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from turbhpc.closures.files import MODELS, SUFFIX, Card, fingerprint, read_card
+from turbhpc.errors import InputError
+from turbhpc.grid.domain import Domain
+from turbhpc.subgrid.samples import open_samples
+
+
+def own_cards(group: h5py.Group, domain: Domain) -> tuple[dict[Path, Card], list[str]]:
+    """The cards of the models that were made from this run's samples, and notes on the others."""
+    cards, notes = {}, []
+    for path in sorted(Path(group.file.filename).parent.glob(f"{MODELS}/*{SUFFIX}")):
+        try:
+            card = read_card(path)
+        except InputError as error:
+            notes.append(f"A model was left out: {error}.")
+            continue
+        name = card.table_name
+        if name in group and card.table == fingerprint(open_samples(group[name], domain)):
+            cards[path] = card
+        else:
+            notes.append(f"{MODELS}/{path.name} was made from other samples, and is left out.")
+    return cards, notes
+
+
+def list_models(group: h5py.Group, domain: Domain, summary: dict[str, Any]) -> None:
+    """Bring the trained models' entries and notes up to date, and leave the rest as it is."""
+    cards, notes = own_cards(group, domain)
+    entries = [entry for entry in summary["closures"] if "file" not in entry]
+    for path, card in cards.items():
+        file = f"{MODELS}/{path.name}"
+        if card.entry is None:
+            notes.append(f"{file} has no scores yet; `turbhpc closure compare` adds them.")
+            continue
+        entries.append(card.entry | {"file": file})
+        notes += [f"{file}: {remark}." for remark in card.entry.get("remarks", ())]
+    earlier = summary["subgrid"].pop("model_notes", [])
+    summary["closures"] = entries
+    summary["notes"] = [note for note in summary["notes"] if note not in earlier] + notes
+    if notes:
+        summary["subgrid"]["model_notes"] = notes
