@@ -1,7 +1,10 @@
 """The errors that reach users as one line, without a traceback."""
 
+import contextlib
 import difflib
 import importlib
+import shlex
+import sys
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -22,6 +25,12 @@ class UnsupportedError(InputError):
     """The data lacks what one analysis needs. The other analyses still run."""
 
 
+def warn(message: str) -> None:
+    """For a failure that the job survives. It may be that the log's disk is the one that is full."""
+    with contextlib.suppress(OSError):
+        print(f"turbhpc: warning: {message}", file=sys.stderr, flush=True)
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest valid one."""
     nearest = difflib.get_close_matches(word, list(choices), n=1, cutoff=0)
@@ -33,6 +42,10 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"{error.name} is not installed; in turbhpc's checkout run: pip install '.[{extra}]'"
-        ) from error
+        raise InputError(f"{error.name} is not installed; run: {install_command(extra)}") from error
+
+
+def install_command(extra: str) -> str:
+    """pip takes the extra from the turbhpc that is installed, however that was done."""
+    compiler = "CC=mpicc " if extra == "dedalus" else ""  # It builds against the system's MPI.
+    return f"{compiler}{shlex.quote(sys.executable)} -m pip install 'turbhpc[{extra}]'"

@@ -1,29 +1,39 @@
 """All of turbhpc's MPI. The communicator is always passed in; None means one process."""
 
 import math
-import os
 import sys
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import chdir, contextmanager
+from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from turbhpc.errors import TurbhpcError, require
+from turbhpc import launcher
+from turbhpc.errors import InputError, TurbhpcError, install_command, require
 from turbhpc.grid.domain import Box, box_shape
 
 T = TypeVar("T")
 
-# Set by Hydra and SLURM's PMI-2, by Open MPI, and by PMIx.
-_LAUNCHER_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK")
 _POLL_SECONDS = 0.002
 
 
 def _mpi() -> Any:
-    return require("mpi4py.MPI", "mpi")
+    try:
+        return require("mpi4py.MPI", "mpi")
+    except RuntimeError as error:  # mpi4py's wheels look for a library when they are imported.
+        raise InputError(
+            f"mpi4py {str(error).splitlines()[0]}; load the cluster's MPI module, "
+            f"or run: {install_command('mpich')}"
+        ) from error
+
+
+def mpi_library() -> str:
+    name, version = _mpi().get_vendor()
+    return f"{name} {'.'.join(map(str, version))}"
 
 
 class Ranks:
@@ -37,8 +47,10 @@ class Ranks:
     @classmethod
     def world(cls) -> "Ranks":
         """All the ranks of the job. Without a launcher, MPI is not even loaded."""
-        launched = any(name in os.environ for name in _LAUNCHER_VARIABLES)
-        return cls(_mpi().COMM_WORLD if launched else None)
+        if not launcher.needs_mpi():
+            return cls()
+        launcher.check_world(_mpi().COMM_WORLD.size, mpi_library())
+        return cls(_mpi().COMM_WORLD)
 
     @property
     def leads(self) -> bool:
@@ -62,6 +74,10 @@ class Ranks:
 
     def max(self, values: np.ndarray) -> np.ndarray:
         return self._allreduce(values, "MAX")
+
+    def sum_words(self, value: int) -> int:
+        """The exact sum, modulo 2^64."""
+        return (value if self.size == 1 else self.comm.allreduce(value)) % 2**64
 
     def _allreduce(self, values: np.ndarray, operation: str) -> np.ndarray:
         result = np.array(values, dtype=float, order="C")
@@ -113,17 +129,22 @@ class Ranks:
             error.add_note(trace)
         raise self.comm.bcast(error, root=culprit)
 
-    def write_pieces(self, path: os.PathLike[str], pieces: list[tuple[int, np.ndarray]]) -> None:
+    def write_pieces(self, path: Path, pieces: Iterable[tuple[int, np.ndarray]]) -> None:
         """Write each rank's contiguous arrays at their byte offsets in a file that exists."""
         comm = _mpi().COMM_SELF if self.comm is None else self.comm
-        with self.together():
-            file = _mpi().File.Open(comm, os.fspath(path), _mpi().MODE_WRONLY)
-        try:
+        # MPICH takes what comes before a colon in a path for the name of a file system.
+        with chdir(path.parent):
             with self.together():
-                for offset, piece in pieces:
-                    file.Write_at(offset, piece)
-        finally:
-            file.Close()
+                file = _mpi().File.Open(comm, path.name, _mpi().MODE_WRONLY)
+            try:
+                with self.together():
+                    for offset, piece in pieces:
+                        file.Write_at(offset, piece)
+                with self.together():
+                    file.Sync()
+            finally:
+                with self.together():
+                    file.Close()
 
     def abort(self, exit_code: int) -> NoReturn:
         """End the whole job from this rank alone."""
@@ -204,8 +225,11 @@ class Channel:
             self._unread.popleft().Wait()
 
     def receive(self) -> Any:
-        _poll(lambda: self._comm.iprobe(self._peer), math.inf)
+        _poll(self.has_message, math.inf)
         return self._comm.recv(source=self._peer)
+
+    def has_message(self) -> bool:
+        return self._comm.iprobe(self._peer)
 
 
 def _poll(ready: Callable[[], bool], patience: float) -> bool:

@@ -19,6 +19,10 @@ class Progress:
         self._began = self._reported_at = clock()
         self._reported = 0.0
 
+    def begin_at(self, done: float) -> None:
+        """For resumed work: what was done before says nothing about the pace."""
+        self._reported, self._reported_at = done, self._clock()
+
     def say(self, text: str) -> None:
         if self._speaks:
             print(text, file=sys.stderr, flush=True)

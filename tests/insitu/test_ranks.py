@@ -3,53 +3,17 @@
 import json
 from pathlib import Path
 
-import h5py
-import numpy as np
 import pytest
-
 from launch import mpirun
-from turbhpc.discovery.rows import ROUND_OFF, Rows
-from turbhpc.results.folder import open_run_file
+from runs import differences
 
 JOB = Path(__file__).with_name("job.py")
 
 
-def reduced(folder):
-    """Every array of numbers in run.h5, with the columns of tables apart."""
-    arrays = {}
-
-    def visit(name, item):
-        if isinstance(item, h5py.Dataset) and item.dtype.kind != "O":
-            values = item[()]
-            for column in values.dtype.names or [None]:
-                arrays[name, column] = values if column is None else values[column]
-
-    with h5py.File(Path(folder) / "run.h5") as file:
-        for group in ("discovery", "walls", "subgrid"):
-            file[group].visititems(lambda name, item, group=group: visit(f"{group}/{name}", item))
-    return arrays
-
-
-def integrals(folder):
-    """The rows, and the size of their integrands: a high derivative is far smaller than that."""
-    with open_run_file(Path(folder)) as (file, domain, _, _):
-        rows = Rows(file["discovery"], domain)
-    values, _, round_off = rows.columns([{integral: 1.0} for integral in rows.integrals])
-    return values, round_off / ROUND_OFF
-
-
 def assert_same_reduction(folder, reference):
-    found, expected = reduced(folder), reduced(reference)
-    assert found.keys() == expected.keys()
-    assert any(name.startswith("subgrid") for name, _ in found)
-    (rows, _), (expected_rows, scales) = integrals(folder), integrals(reference)
-    assert np.all(np.abs(rows - expected_rows) <= 1e-12 * scales)
-    for (name, column), values in expected.items():
-        if name.startswith(("discovery/values", "discovery/noise")):
-            continue
-        scale = np.abs(values).max(initial=0)
-        tolerance = max(1e-12, 2 * np.finfo(values.dtype).eps) if values.dtype.kind == "f" else 0
-        np.testing.assert_allclose(found[name, column], values, 0, tolerance * scale, err_msg=name)
+    errors = differences(folder, reference)
+    assert any(name.startswith("subgrid") for name, _ in errors)
+    assert max(errors.values()) <= 1e-12, errors
 
 
 @pytest.fixture(scope="module")

@@ -76,7 +76,18 @@ class History:
         self._means: dict[str, float] = {}
         self.description = {"history": self._series, "mean": self._means}
 
+    def state(self) -> tuple[Any, ...]:
+        return self._stride, self._seen, self._previous, self._duration, self._series, self._means
+
+    def restore(self, state: tuple[Any, ...]) -> None:
+        self._stride, self._seen, previous, self._duration, series, means = state
+        self._previous = Reading(*previous)
+        self._series.update(series)
+        self._means.update(means)
+
     def add(self, reading: Reading) -> None:
+        if self._previous is not None and reading.time == self._previous.time:
+            return  # A run that is extended starts with its last reading again.
         if self._seen % self._stride == 0:
             self._keep(reading)
         self._seen += 1

@@ -1,8 +1,10 @@
 """Run a built-in case with the analysis attached."""
 
 import logging
+from contextlib import closing
+from pathlib import Path
 
-import turbhpc
+from turbhpc.cases.background import with_background
 from turbhpc.cases.convection import background_fields, build_solver, case_domain, case_fluid
 from turbhpc.cases.mesh import busy_ranks, choose_mesh
 from turbhpc.cases.monitor import History, Reading
@@ -11,68 +13,99 @@ from turbhpc.cases.stepping import readings
 from turbhpc.errors import InputError
 from turbhpc.parallel import Ranks
 from turbhpc.pipeline.analyses import build_analyses
+from turbhpc.pipeline.checkpoint import Checkpoint
+from turbhpc.pipeline.interrupts import Watch
 from turbhpc.progress import Progress
 from turbhpc.results.folder import claim_folder
 from turbhpc.results.result import Result
 from turbhpc.sources.dedalus import library
-from turbhpc.study import Study
+from turbhpc.sources.dedalus.attachment import Attachment
+from turbhpc.study import Study, load_study
 from turbhpc.study.case import CaseSettings
 
 
 def run_case(study: Study, ranks: Ranks) -> Result:
     """Simulate `study.case` and analyse it after its spin-up. Collective."""
-    case = study.case
-    start = case.spin_up if study.start is None else study.start
-    ranks.on_leader(lambda: _check(study, start))
-    library.load()
-    logging.getLogger().setLevel(logging.WARNING)
-    folder = ranks.on_leader(lambda: claim_folder(study.output, study.overwrite))
-    study = study.model_copy(update={"output": str(folder)})
-
-    progress = Progress(ranks, case.stop_time)
-    progress.say(f"{_title(case, ranks)}\nAnalysis from t = {start:g} to {case.stop_time:g}.")
-    solver = build_solver(case, ranks.comm)
-    history = History(start)
-    known = background_fields(solver, case)
-    with turbhpc.attach(solver, study, known=known, start=start) as analysis:
-        for reading in readings(solver, case):
-            history.add(reading)
-            analysis.record("monitors", history.description)
-            stage = "spin-up" if reading.time < start else "analysis"
-            progress.update(reading.time, f"{stage:8}  {_status(reading, solver.iteration)}")
-        # Before the fit, so that the state is kept even if the analysis fails.
-        if case.save_state:
-            save_state(solver, case, folder)
-        progress.say(f"Simulated {solver.iteration} steps. Fitting ...")
-        result = analysis.finish()
-    if not case.save_state:  # One left by the run that was overwritten would pass for this run's.
+    # From now on, since building a large solver takes minutes.
+    with closing(Watch(study.checkpoint)) as watch:
+        study = ranks.on_leader(lambda: completed(study))
+        checkpoint = Checkpoint.to_resume(study, ranks)
+        ranks.on_leader(lambda: check_case(study, checkpoint))
+        library.load()
+        logging.getLogger().setLevel(logging.WARNING)
+        output = study.output or ("run" if study.resume else None)
+        folder = ranks.on_leader(lambda: claim_folder(output, study.overwrite or bool(checkpoint)))
+        study = study.model_copy(update={"output": str(folder)})
+        result = _simulate(study, ranks, watch, checkpoint is not None)
+    # One left by the run that was overwritten would pass for this run's.
+    if not study.case.save_state:
         ranks.on_leader(lambda: (folder / STATE_FILE).unlink(missing_ok=True))
     return result
 
 
-def _check(study: Study, start: float) -> None:
-    """Find wrong settings now: building a large solver takes minutes."""
-    if start >= study.case.stop_time:
-        key = "case.spin_up" if study.start is None else "start"
+def _simulate(study: Study, ranks: Ranks, watch: Watch, resuming: bool) -> Result:
+    case, start = study.case, study.start or 0.0
+    progress = Progress(ranks, case.stop_time)
+    progress.say(f"{_title(case, ranks.size)}\nAnalysis from t = {start:g} to {case.stop_time:g}.")
+    initial = case.model_copy(update={"start_from": None}) if resuming else case
+    solver = build_solver(initial, ranks.comm)
+    history = History(start)
+    with Attachment(solver, study, background_fields(solver, case), {}, watch) as analysis:
+        if analysis.resumed:
+            history.restore(analysis.carried["monitors"])
+            progress.say(f"Resumed at t = {solver.sim_time:g}, step {solver.iteration}.")
+            progress.begin_at(solver.sim_time)
+        analysis.record("monitors", history.description)
+        for reading in readings(solver, case, solver.dt if analysis.resumed else None):
+            history.add(reading)
+            analysis.carried["monitors"] = history.state()
+            stage = "spin-up" if reading.time < start else "analysis"
+            progress.update(reading.time, f"{stage:8}  {_status(reading, solver.iteration)}")
+            if analysis.stopped:  # The simulation serves only the analysis.
+                break
+        # Before the fit, so that the state is kept even if the analysis fails.
+        if case.save_state:
+            save_state(solver, case, Path(str(study.output)))
+        progress.say(f"Simulated {solver.iteration} steps. Fitting ...")
+        return analysis.finish()
+
+
+def completed(study: Study) -> Study:
+    """The study with what its case implies."""
+    start = study.case.spin_up if study.start is None else study.start
+    return with_background(load_study(study, (), {"start": start}))
+
+
+def check_case(study: Study, checkpoint: Checkpoint | None = None) -> None:
+    """Find wrong settings before the solver is built."""
+    start, case = study.start or 0.0, study.case
+    if start >= case.stop_time:
+        key = "case.spin_up" if start == case.spin_up else "start"
         raise InputError(
             f"nothing to analyse: {key} = {start:g} must be less than "
-            f"case.stop_time = {study.case.stop_time:g}"
+            f"case.stop_time = {case.stop_time:g}"
         )
-    SavedState.to_start(study.case)
-    build_analyses(case_domain(study.case, study.fields), study)
+    if checkpoint is None:
+        SavedState.to_start(case)
+    elif case.stop_time < checkpoint.notes["clock"]["time"] - checkpoint.notes["clock"]["dt"]:
+        raise InputError(
+            f"cannot resume with case.stop_time = {case.stop_time:g}: "
+            f"the run is already at t = {checkpoint.notes['clock']['time']:g}"
+        )
+    build_analyses(case_domain(case, study.fields), study)
 
 
-def _title(case: CaseSettings, ranks: Ranks) -> str:
+def _title(case: CaseSettings, ranks: int) -> str:
     flow = case_fluid(case).title
-    mesh = choose_mesh(case.grid, ranks.size)
-    title = (
+    mesh = choose_mesh(case.grid, ranks)
+    text = (
         f"{len(case.grid)}D {flow}, R = {case.rayleigh:g}, Pr = {case.prandtl:g}, "
         f"grid {'x'.join(map(str, case.grid))}, ranks {'x'.join(map(str, mesh))}."
     )
     solving = busy_ranks(case.grid, mesh)[0]
-    if solving < ranks.size:
-        title += f" Only {solving} of the ranks hold modes on this grid."
-    return title
+    if solving < ranks:
+        text += f" Only {solving} of the ranks hold modes on this grid."
+    return text
 
 
 def _status(reading: Reading, steps: int) -> str:

@@ -15,6 +15,8 @@ import numpy as np
 
 from turbhpc.errors import InputError
 from turbhpc.parallel import Ranks
+from turbhpc.pipeline.checkpoint import checksum_of, write_arrays
+from turbhpc.sources.dedalus.restart import coefficient_spread
 from turbhpc.study.case import CaseSettings
 
 FORMAT = 1
@@ -29,18 +31,8 @@ def save_state(solver: Any, case: CaseSettings, folder: Path) -> None:
     ranks = Ranks(solver.dist.comm)
     facts = {"format": FORMAT, "time": solver.sim_time, "case": case.model_dump()}
     header = json.dumps(facts).encode() + b"\n"
-    shape = _shape(case.grid)
-    corner = [part.start for part in _own_modes(solver)]
-    pieces = [(0, np.frombuffer(header, np.uint8))] if ranks.leads else []
-    for component, block in enumerate(_coefficients(solver)):
-        # z is never split, so a rank's part of one x is contiguous in the file.
-        for x, slab in enumerate(block if block.size else (), corner[0]):
-            start = int(np.ravel_multi_index((component, x, *corner[1:]), shape))
-            pieces.append((len(header) + start * _DTYPE.itemsize, slab.astype(_DTYPE, order="C")))
-    partial = folder / f"{STATE_FILE}.part"
-    ranks.on_leader(lambda: partial.write_bytes(b""))
-    ranks.write_pieces(partial, pieces)
-    ranks.on_leader(lambda: partial.replace(folder / STATE_FILE))
+    spreads = [coefficient_spread(field.domain, field["c"]) for field in solver.state[:3]]
+    write_arrays(ranks, folder / STATE_FILE, header, spreads, checksum_of(ranks, spreads))
 
 
 @dataclass(frozen=True)

@@ -21,22 +21,24 @@ def advance(solver: Any, case: CaseSettings) -> Reading:
     return last
 
 
-def readings(solver: Any, case: CaseSettings) -> Iterator[Reading]:
-    """Step to `case.stop_time`, with a reading at the start, every 10 steps and at the end."""
+def readings(solver: Any, case: CaseSettings, dt: float | None = None) -> Iterator[Reading]:
+    """Step to `case.stop_time`, with a reading at the start, every 10 steps and at the end.
+
+    `dt` is the last step of a run that is resumed, which then takes the steps that it would have.
+    """
     monitor = Monitor(solver, case)
-    yield (reading := monitor.read())
     end = case.stop_time * (1 - 1e-9)  # Rounding in the sum of the steps must not add one.
-    dt = None
+    # The monitor reports a blow-up once, in place of NumPy's warnings from every rank.
+    quietly = np.errstate(over="ignore", invalid="ignore")
+    read, step = quietly(monitor.read), quietly(solver.step)
     while solver.sim_time < end:
-        dt = next_dt(case, dt, reading.crossing_rate)
-        # The monitor reports a blow-up once, in place of NumPy's warnings from every rank.
-        with np.errstate(over="ignore", invalid="ignore"):
-            for _ in range(CADENCE):
-                solver.step(dt)
-                if solver.sim_time >= end:
-                    break
-            reading = monitor.read()
-        yield reading
+        if solver.iteration >= solver.stop_iteration:
+            return
+        if dt is None or solver.iteration % CADENCE == 0:
+            yield (reading := read())
+            dt = next_dt(case, dt, reading.crossing_rate)
+        step(dt)
+    yield read()
 
 
 def next_dt(case: CaseSettings, dt: float | None, crossing_rate: float) -> float:

@@ -26,6 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="keep the last rank for collecting and fitting; launch one more than the solver needs",
     )
+    parser.add_argument(
+        "--resume", action="store_true", help="continue the run from its checkpoint, on any ranks"
+    )
+    parser.add_argument(
+        "--wall-time", type=float, metavar="SECONDS", help="then write a checkpoint and stop"
+    )
     parser.add_argument("--stream", metavar="NAME", help="analyse this ADIOS2 stream, not a case")
     add_data_options(parser)
 
@@ -42,9 +48,16 @@ def run(arguments: argparse.Namespace, world: Ranks) -> None:
 
 def _run(arguments: argparse.Namespace, ranks: Ranks) -> None:
     description = data_options(arguments)
-    stream = {} if arguments.stream is None else {"stream.name": arguments.stream}
-    study = study_from(arguments, ranks, description | stream)
+    flags = {
+        "stream.name": arguments.stream,
+        "resume": arguments.resume or None,
+        "checkpoint.wall_time": arguments.wall_time,
+    }
+    given = {key: value for key, value in flags.items() if value is not None}
+    study = study_from(arguments, ranks, description | given)
     if study.stream.name is not None:
+        if study.resume:
+            raise InputError("a stream cannot be resumed; analyse the rest of it in a new folder")
         from turbhpc.sources.stream import analyse_stream as analyse
     elif description:
         raise InputError("the flags that describe data apply only to a stream; add --stream NAME")

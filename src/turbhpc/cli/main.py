@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
-from turbhpc import __version__
+from turbhpc import __version__, launcher
 from turbhpc.errors import InputError, TurbhpcError
 
 COMMANDS = {
@@ -16,6 +16,7 @@ COMMANDS = {
     "posthoc": "analyse archived data",
     "inspect": "describe an archive and the command that would analyse it",
     "discover": "fit the equations again from a saved run",
+    "closure": "train, compare or apply subgrid closures",
     "init": "write a commented study file",
 }
 
@@ -46,18 +47,18 @@ def main(words: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     from turbhpc.parallel import Ranks
 
-    ranks = Ranks()
+    ranks = None
     try:
         ranks = Ranks.world()
         arguments = _parser(words).parse_args(words)
         arguments.run(arguments, ranks)
     except TurbhpcError as error:
-        if ranks.leads:
+        if ranks.leads if ranks else launcher.speaks_first():
             _report(error, str(error), words)
         return error.exit_code
     except (Exception, KeyboardInterrupt) as error:
         _report(error, f"{type(error).__name__}: {error} (--traceback shows where)", words)
-        ranks.abort(1)
+        (ranks or Ranks()).abort(1)
     return 0
 
 

@@ -41,7 +41,20 @@ def study_from(
 
     def load() -> "Study":
         study = load_study(arguments.study, arguments.set, given | (options or {}))
-        check_free(study.output, study.overwrite)
+        if study.resume and arguments.study is None:
+            study = _resumed_study(study, arguments.set, given | (options or {}))
+        check_free(study.output, study.overwrite or bool(study.resume))
         return study
 
     return ranks.on_leader(load)
+
+
+def _resumed_study(study: "Study", assignments: list[str], options: dict[str, Any]) -> "Study":
+    """With no study named, a run goes on with its own."""
+    from turbhpc.pipeline.checkpoint import Checkpoint
+    from turbhpc.study import load_study
+
+    checkpoint = Checkpoint.in_folder(study)
+    if checkpoint is None:
+        return study
+    return load_study(load_study(None, (), checkpoint.settings), assignments, options)

@@ -91,6 +91,12 @@ class DiagnosticsAnalysis:
         for path, values in by_path.items():
             group[path] = np.mean(values, axis=0)
 
+    def state(self) -> Any:
+        return self._history.state()
+
+    def restore(self, state: Any) -> None:
+        self._history.restore(state)
+
     @staticmethod
     def summarise(group: h5py.Group, domain: Domain, study: Study, summary: dict[str, Any]) -> None:
         summary["verdict"] = judge(group, domain, study, summary)

@@ -1,7 +1,7 @@
 """A bounded record of a run of any length."""
 
 from collections import deque
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -22,6 +22,13 @@ class History(Generic[T]):
         self._seen += 1
         if len(self._spread) > self._most:
             self._spread, self._stride = self._spread[::2], 2 * self._stride
+
+    def state(self) -> tuple[Any, ...]:
+        return self._spread, list(self._latest), self._seen, self._stride
+
+    def restore(self, state: tuple[Any, ...]) -> None:
+        self._spread, latest, self._seen, self._stride = state
+        self._latest = deque(latest, self._latest.maxlen)
 
     def items(self) -> list[T]:
         return list(self._by_number().values())

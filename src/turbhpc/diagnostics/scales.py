@@ -73,6 +73,14 @@ class ScalesAnalysis:
                 field[f"space/{axis.name}"] = _along_axis(axis, lines, has_profile)
             field["time"], field.attrs["short_record"] = _in_time(times, probes[part])
 
+    def state(self) -> Any:
+        return self._snapshots.state(), self._series.state(), self._time
+
+    def restore(self, state: Any) -> None:
+        snapshots, series, self._time = state
+        self._snapshots.restore(snapshots)
+        self._series.restore(series)
+
     @staticmethod
     def summarise(group: h5py.Group, domain: Domain, study: Study, summary: dict[str, Any]) -> None:
         by_field = {name: _scales_of(field, domain) for name, field in group.items()}

@@ -24,6 +24,8 @@ from turbhpc.study import Study
 
 # Each factor is a transform for every frame and an array in memory; each integral is stored.
 MOST_INTEGRALS = 20_000
+# About 8 MB with their noise.
+STORED_INTEGRALS = 650_000
 
 
 class WindowAnalysis:
@@ -56,7 +58,7 @@ class WindowAnalysis:
             np.array([integral.time for integral in self._integrals]),
             self._placement.table()["power"],
             settings.durations or DURATIONS,
-            settings.max_rows,
+            settings.max_rows or int(np.clip(STORED_INTEGRALS // len(self._integrals), 2400, 7200)),
             study.seed,
         )
 

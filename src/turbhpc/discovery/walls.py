@@ -101,7 +101,10 @@ def _projector(domain: Domain, normal: int, seed: int) -> Projector[Component]:
     for axis in along_wall:
         line = Domain((axis,), ())
         placement = place_windows(
-            line, DiscoverySettings(windows=3 * WINDOWS), seed + len(patches), 0
+            line,
+            DiscoverySettings(windows=WINDOWS, widths=min(16, axis.size - 1)),
+            seed + len(patches),
+            0,
         )
         patches.append(placement.lattice(line, 0).weights[0])
     # Every probe meets every patch of the wall: windows are numbered (probe, patch).

@@ -106,6 +106,12 @@ class FrameRing:
         self._recent = []
         return frames
 
+    def state(self) -> tuple[list[tuple[Stamp, Block]], int]:
+        return self._recent, self._waiting
+
+    def restore(self, recent: Sequence[tuple[Stamp, Block]], waiting: int) -> None:
+        self._recent, self._waiting = list(recent), waiting
+
     def _release(self, keep: int) -> list[Frame]:
         ring = [(stamp.time, block) for stamp, block in self._recent]
         ready = self._recent[len(ring) - self._waiting : len(ring) - keep]

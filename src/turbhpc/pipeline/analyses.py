@@ -50,6 +50,12 @@ class Analysis(Protocol):
     def save(self, group: h5py.Group) -> None:
         """On the root: write everything collected so far."""
 
+    def state(self) -> Any:
+        """On the root: all that `collect` has changed, as plain data and arrays, to checkpoint."""
+
+    def restore(self, state: Any) -> None:
+        """On the root: take up what `state` gave. Named tuples come back as plain ones."""
+
     @staticmethod
     def summarise(group: h5py.Group, domain: Domain, study: Study, summary: dict[str, Any]) -> None:
         """Add the findings to the summary, from the saved group alone.

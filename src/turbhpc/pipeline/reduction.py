@@ -1,12 +1,14 @@
 """The workers' side of a run. Every source feeds its frames through this."""
 
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 from turbhpc.grid.domain import Domain
 from turbhpc.grid.frames import Frame, Stamp
 from turbhpc.parallel import Ranks
 from turbhpc.pipeline.analyses import build_analyses
+from turbhpc.pipeline.checkpoint import Checkpoint
 from turbhpc.pipeline.recorder import Recorder, Shares
 from turbhpc.pipeline.root_rank import RemoteRecorder, has_own_rank
 from turbhpc.results.result import Result
@@ -16,22 +18,26 @@ from turbhpc.study import Study
 class Reduction:
     """Reduces frames where they are and sends the results to the root.
 
-    `reduce` is local. The constructor, `deliver` and `finish` are collective. Call `reduce` inside
-    `ranks.together()`, so that a rank that fails takes the others with it.
+    `reduce` is local, and all else is collective. Call `reduce` inside `ranks.together()`, so that
+    a rank that fails takes the others with it.
     """
 
-    def __init__(self, domain: Domain, study: Study, ranks: Ranks) -> None:
+    def __init__(
+        self, domain: Domain, study: Study, ranks: Ranks, checkpoint: Checkpoint | None = None
+    ) -> None:
         self.ranks = ranks
         self._shares: Shares = {}
-        self._recorder: Recorder | RemoteRecorder | None = None
+        self._recorder: Any = None
         with ranks.together():
             self.analyses, skipped = build_analyses(domain, study)
             if ranks.leads:
+                resumed = checkpoint.root_state() if checkpoint else None
                 self._recorder = (
-                    RemoteRecorder(domain, study)
+                    RemoteRecorder(domain, study, resumed)
                     if has_own_rank()
-                    else Recorder(domain, study, self.analyses, skipped)
+                    else Recorder(domain, study, self.analyses, skipped, resumed)
                 )
+        self.folder: Path = self._on_root("folder")
 
     def reduce(self, frame: Frame, names: Collection[str]) -> None:
         """Add one piece of one instant to the named analyses."""
@@ -46,25 +52,42 @@ class Reduction:
             if self._recorder and merged:
                 self._recorder.collect(merged)
 
+    def root_state(self) -> bytes:
+        """For a checkpoint: on the leader, all that has been delivered. Elsewhere it is empty."""
+        with self.ranks.together():
+            state = self._recorder.state() if self._recorder else b""
+        return state
+
+    def save_progress(self, failure: Exception | None = None) -> None:
+        self._on_root("save_progress", failure=failure and str(failure))
+
+    def abandon(self) -> None:
+        """Give up the folder without writing to it."""
+        self._on_root("abandon")
+
     def finish(
         self,
         analysis_seconds: float,
         solver_seconds: float | None = None,
         failure: Exception | None = None,
         extras: dict[str, Any] | None = None,
+        interruption: str | None = None,
     ) -> Result:
         """Write the run and return its result on every rank.
 
         After a `failure`, what was delivered is kept and the run is marked as stopped.
-        `extras` are further entries for the summary.
+        `extras` are further entries for the summary. `interruption` says what cut the run short.
         """
         closing = {
             "cost": {"solver_seconds": solver_seconds, "analysis_seconds": analysis_seconds},
             "failure": failure and str(failure),
             "extras": extras or {},
+            "interruption": interruption,
         }
-        recorder: Any = self._recorder
-        return self.ranks.on_leader(lambda: recorder.finish(**closing))
+        return self._on_root("finish", **closing)
+
+    def _on_root(self, action: str, **arguments: Any) -> Any:
+        return self.ranks.on_leader(lambda: getattr(self._recorder, action)(**arguments))
 
     def _add(self, shares: Shares, key: tuple[Stamp, str], share: Any) -> None:
         shares[key] = self.analyses[key[1]].merge(shares[key], share) if key in shares else share

@@ -1,19 +1,25 @@
 """A root on a rank of its own, so that collecting and fitting never hold the solver up."""
 
 import atexit
+import itertools
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from turbhpc.errors import InputError, TurbhpcError
 from turbhpc.grid.domain import Domain
 from turbhpc.parallel import Channel, Ranks
 from turbhpc.pipeline.analyses import build_analyses
+from turbhpc.pipeline.interrupts import ignore_signals
 from turbhpc.pipeline.recorder import Recorder, Shares
-from turbhpc.results.result import Result
 from turbhpc.study import Study
 
 # Set on the leading worker. A script calls split() and attach() with no object between them.
 _channels: list[Channel] = []
+_run_numbers = itertools.count()
+# The runs whose collecting has failed on the root, as far as this rank has heard.
+_failures: dict[int, TurbhpcError] = {}
 
 
 def split(comm: Any = None) -> Any:
@@ -42,21 +48,30 @@ def has_own_rank() -> bool:
 
 
 class RemoteRecorder:
-    """Stands on the leading worker for the Recorder on the root's rank."""
+    """Stands on the leading worker for the Recorder on the root's rank, and has its methods."""
 
-    def __init__(self, domain: Domain, study: Study) -> None:
-        self._channel = _channels[-1]
-        self._ask("open", (domain, study))
+    def __init__(self, domain: Domain, study: Study, resumed: bytes | None) -> None:
+        self._channel, self._run = _channels[-1], next(_run_numbers)
+        self._ask("open", domain=domain, study=study, resumed=resumed)
 
     def collect(self, shares: Shares) -> None:
-        self._channel.send((id(self), "collect", shares))
+        """It does not wait for the root, so a failure there is raised by a later call."""
+        self._channel.send((self._run, "collect", {"shares": shares}))
+        while self._channel.has_message():
+            run, _, error = self._channel.receive()
+            _failures[run] = error
+        if self._run in _failures:
+            raise _failures[self._run]
 
-    def finish(self, **closing: Any) -> Result:
-        return self._ask("finish", closing)
+    def __getattr__(self, action: str) -> Callable[..., Any]:
+        return partial(self._ask, action)
 
-    def _ask(self, action: str, argument: Any) -> Any:
-        self._channel.send((id(self), action, argument))
-        answer = self._channel.receive()
+    def _ask(self, action: str, **arguments: Any) -> Any:
+        self._channel.send((self._run, action, arguments))
+        run, answered, answer = self._channel.receive()
+        while answered == "collect":
+            _failures[run] = answer
+            run, answered, answer = self._channel.receive()
         if isinstance(answer, TurbhpcError):
             raise answer
         return answer
@@ -68,25 +83,33 @@ def _dismiss(channel: Channel) -> None:
 
 
 def _serve(channel: Channel) -> None:
+    ignore_signals()
     recorders: dict[int, Recorder] = {}
-    failures: dict[int, str] = {}
-    for run, action, argument in iter(channel.receive, None):
-        answer: Any = None
+    for run, action, arguments in iter(channel.receive, None):
+        if action == "collect" and run in _failures:
+            continue
         try:
-            if action == "open":
-                domain, study = argument
-                recorders[run] = Recorder(domain, study, *build_analyses(domain, study))
-            elif action == "finish":
-                argument["failure"] = failures.pop(run, argument["failure"])
-                answer = recorders.pop(run).finish(**argument)
-            elif run not in failures:
-                recorders[run].collect(argument)
+            answer = _act(recorders, run, action, arguments)
         except Exception as error:
             message = f"{type(error).__name__} on the root: {error}"
             answer = error if isinstance(error, TurbhpcError) else TurbhpcError(message)
         if action != "collect":
-            channel.send(answer)
+            channel.send((run, action, answer))
             channel.flush()
         elif answer is not None:
-            failures[run] = str(answer)
-            print(f"turbhpc: the analysis has stopped: {answer}", file=sys.stderr, flush=True)
+            _failures[run] = answer
+            channel.send((run, action, answer))
+
+
+def _act(recorders: dict[int, Recorder], run: int, action: str, arguments: dict[str, Any]) -> Any:
+    if action == "open":
+        domain, study = arguments["domain"], arguments["study"]
+        analyses, skipped = build_analyses(domain, study)
+        recorders[run] = Recorder(domain, study, analyses, skipped, arguments["resumed"])
+        return None
+    if run in _failures and action == "state":
+        raise _failures[run]
+    if run in _failures and action in ("save_progress", "finish"):
+        arguments["failure"] = str(_failures[run])
+    recorder = recorders.pop(run) if action in ("finish", "abandon") else recorders[run]
+    return getattr(recorder, action)(**arguments)

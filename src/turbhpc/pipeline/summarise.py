@@ -1,5 +1,6 @@
 """From run.h5 to summary.json. A finished run and a later refit both come through here."""
 
+import os
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,11 +17,15 @@ from turbhpc.study.discovery import SAMPLING_KEYS
 
 
 def summarise_run(
-    folder: Path, assignments: Sequence[str] = (), options: Mapping[str, Any] | None = None
+    folder: Path,
+    assignments: Sequence[str] = (),
+    options: Mapping[str, Any] | None = None,
+    write: bool = True,
 ) -> Result:
     """Work out every finding from the saved data, with the run's study as amended."""
     started = time.perf_counter()
     with open_run_file(folder) as (file, domain, saved_study, facts), threadpool_limits(1):
+        opened = os.fstat(file.id.get_vfd_handle())
         study = load_study(None, (), saved_study)
         study = load_study(study, assignments, options)
         summary: dict[str, Any] = {
@@ -30,20 +35,37 @@ def summarise_run(
             "artefacts": [],
             "verdict": {},
             "closures": [],
-            "notes": [],
+            "notes": _partial_notes(facts),
         }
+        # A run that was cut short may have too little to fit. That must not hide why it ended.
+        cut_short = facts["status"] != "complete" and not (assignments or options)
+        lenient = Exception if cut_short else UnsupportedError
         for name in selected_names(study):
             if name in file:
                 try:
                     analysis_class(name).summarise(file[name], domain, study, summary)
-                except UnsupportedError as error:
+                except lenient as error:
                     summary["skipped"][name] = str(error)
     summary["cost"] |= {
         "fit_seconds": time.perf_counter() - started,
-        "bytes_written": (folder / RUN_FILE).stat().st_size,
+        "bytes_written": opened.st_size,
     }
-    write_summary(folder, summary)
+    # A job may have saved again during the fit.
+    if write and os.path.samestat(opened, (folder / RUN_FILE).stat()):
+        write_summary(folder, summary)
     return Result(folder, summary)
+
+
+def _partial_notes(facts: dict[str, Any]) -> list[str]:
+    reasons = {
+        "unfinished": "its job is still going, or was killed",
+        "interrupted": f"it was stopped by {facts.get('interruption')}",
+    }
+    if facts["status"] not in reasons:
+        return []
+    latest = facts.get("latest_time")
+    reach = "No frame has been analysed yet" if latest is None else f"Results end at t = {latest:g}"
+    return [f"The run is not complete: {reasons[facts['status']]}. {reach}."]
 
 
 def refit(

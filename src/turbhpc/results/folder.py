@@ -1,8 +1,11 @@
 """The files of a run: run.h5 and summary.json. Each is replaced whole or not at all."""
 
+import io
 import itertools
 import json
+import os
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,14 +14,18 @@ from typing import Any
 import h5py
 
 from turbhpc import __version__
-from turbhpc.errors import InputError
+from turbhpc.errors import InputError, TurbhpcError
 from turbhpc.grid.domain import Domain
+from turbhpc.results.lock import LOCK_FILE, check_unlocked, written_by_another
 from turbhpc.study import Study
 
 FORMAT = 1
 RUN_FILE = "run.h5"
 SUMMARY_FILE = "summary.json"
+CHECKPOINT_FILE = "checkpoint.bin"
 
+# What a job leaves if it is killed before it has saved anything.
+_DEBRIS = {LOCK_FILE, f"{RUN_FILE}.part", f"{CHECKPOINT_FILE}.part"}
 _RECORDED_PACKAGES = ("numpy", "scipy", "numba", "h5py", "mpi4py", "dedalus", "adios2")
 
 
@@ -29,9 +36,12 @@ def check_free(output: str | None, overwrite: bool) -> None:
     folder = Path(output)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"the output '{folder}' is a file; choose a folder with -o or output=")
-    if folder.exists() and not overwrite and any(folder.iterdir()):
+    check_unlocked(folder)
+    if folder.exists() and not overwrite and {path.name for path in folder.iterdir()} - _DEBRIS:
+        resumable = (folder / CHECKPOINT_FILE).exists()
         raise InputError(
             f"the folder '{folder}' is not empty; choose another with -o or output=, "
+            f"{'continue its run with --resume or resume=True, ' * resumable}"
             "or replace its run with --overwrite or overwrite=True"
         )
 
@@ -46,9 +56,7 @@ def claim_folder(output: str | None, overwrite: bool) -> Path:
         folder = Path(output or next(names)).absolute()
         try:
             folder.mkdir(parents=True, exist_ok=output is not None)
-            probe = folder / f"{RUN_FILE}.part"  # Fail now, not after days of simulation.
-            probe.touch()
-            probe.unlink()
+            tempfile.TemporaryFile(dir=folder).close()  # Fail now, not after days of simulation.
         except FileExistsError:
             if output is None:
                 continue
@@ -61,12 +69,31 @@ def claim_folder(output: str | None, overwrite: bool) -> Path:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a name to write to, which takes the place of `path` once it is complete."""
-    partial = path.with_name(f"{path.name}.part")
     try:
-        yield partial
-        partial.replace(path)
+        yield partial_name(path)
+        put_in_place(path)
     finally:
-        partial.unlink(missing_ok=True)
+        partial_name(path).unlink(missing_ok=True)
+
+
+def partial_name(path: Path) -> Path:
+    return path.with_name(f"{path.name}.part")
+
+
+def put_in_place(path: Path) -> None:
+    """The data reaches the disk first, or a node that crashes could leave the name on nothing."""
+    with open(partial_name(path), "rb") as file:
+        os.fsync(file.fileno())
+    partial_name(path).replace(path)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[Path]:
+    try:
+        with replacing(path) as partial:
+            yield partial
+    except OSError as error:
+        raise TurbhpcError(f"cannot write '{path}': {error.strerror}") from None
 
 
 @contextmanager
@@ -75,14 +102,17 @@ def new_run_file(
 ) -> Iterator[h5py.File]:
     loaded = (name for name in _RECORDED_PACKAGES if name in sys.modules)
     versions = {name: getattr(sys.modules[name], "__version__", "") for name in loaded}
-    with replacing(folder / RUN_FILE) as path, h5py.File(path, "w") as file:
+    image = io.BytesIO()  # HDF5 does not recover from a write that fails, as on a full disk.
+    with h5py.File(image, "w") as file:
         file.attrs["format"] = FORMAT
         file["domain"] = json.dumps(domain.describe())
         file["study"] = study.model_dump_json()
         file["facts"] = json.dumps(facts)
         file["versions"] = json.dumps({"turbhpc": __version__, **versions})
         yield file
-    (folder / SUMMARY_FILE).unlink(missing_ok=True)  # It describes the file just replaced.
+    with _writing(folder / RUN_FILE) as path:
+        path.write_bytes(image.getbuffer())
+        (folder / SUMMARY_FILE).unlink(missing_ok=True)  # It describes the file being replaced.
 
 
 @contextmanager
@@ -90,19 +120,24 @@ def open_run_file(folder: Path) -> Iterator[tuple[h5py.File, Domain, Any, dict[s
     """Yield the open file, its domain, its study as plain data, and the facts about the run."""
     path = folder / RUN_FILE
     if not path.is_file():
+        if written_by_another(folder):
+            raise InputError(f"the job that is writing to '{folder}' has not saved anything yet")
         raise InputError(f"'{folder}' is not a run: it holds no {RUN_FILE}")
     try:
         file = h5py.File(path, "r")
     except OSError as error:
         raise InputError(f"'{path}' is damaged: {error}") from None
     with file:
-        _check_format(path, file.attrs.get("format"))
+        check_format(path, file.attrs.get("format"))
         domain, study, facts = (json.loads(file[key][()]) for key in ("domain", "study", "facts"))
         yield file, Domain.from_description(domain), study, facts
 
 
 def write_summary(folder: Path, summary: dict[str, Any]) -> None:
-    with replacing(folder / SUMMARY_FILE) as path:
+    """Unless another job is writing the run: the summary is then that job's to write."""
+    if written_by_another(folder):
+        return
+    with _writing(folder / SUMMARY_FILE) as path:
         path.write_text(json.dumps(summary, indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
 
@@ -115,12 +150,12 @@ def read_summary(folder: Path) -> dict[str, Any]:
             f"cannot read '{path}' ({error}); if the folder holds a {RUN_FILE}, "
             "`turbhpc discover` writes the summary again"
         ) from None
-    _check_format(path, summary.get("format"))
+    check_format(path, summary.get("format"))
     return summary
 
 
-def _check_format(path: Path, number: int | None) -> None:
+def check_format(path: Path, number: int | None, newest: int = FORMAT) -> None:
     if number is None:
         raise InputError(f"'{path}' was not written by turbhpc: it has no format number")
-    if number > FORMAT:
-        raise InputError(f"'{path}' has format {number}; this turbhpc reads up to {FORMAT}")
+    if number > newest:
+        raise InputError(f"'{path}' has format {number}; this turbhpc reads up to {newest}")

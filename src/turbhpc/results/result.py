@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from turbhpc.results.folder import read_summary
+from turbhpc.results.folder import SUMMARY_FILE, read_summary
 from turbhpc.results.text import equation_text, summary_text
 
 
@@ -71,5 +71,10 @@ class Result:
 
 
 def open_run(folder: str | os.PathLike[str]) -> Result:
-    """The result of a finished run."""
-    return Result(Path(folder), read_summary(Path(folder)))
+    """The result of a run. One that is still going, or was killed, is fitted from its last save."""
+    folder = Path(folder)
+    if (folder / SUMMARY_FILE).exists():
+        return Result(folder, read_summary(folder))
+    from turbhpc.pipeline.summarise import summarise_run
+
+    return summarise_run(folder, write=False)

@@ -82,6 +82,7 @@ def _reduce(archive: Archive, study: Study, ranks: Ranks, talk: bool, started: f
                 progress.update(last.number + 1, f"t = {last.time:g}")
     except Exception as error:
         if last is None:
+            reduction.abandon()
             raise
         failure = error
     extras = {"data": {"notes": notes, "slabs": len(slabs)}}

@@ -37,6 +37,12 @@ class Bursts:
     def adapts(self) -> bool:
         return self._fixed is None
 
+    def state(self) -> tuple[int, ...]:
+        return self.cadence, self.series, self.due, self._taken, self._began
+
+    def restore(self, state: tuple[int, ...]) -> None:
+        self.cadence, self.series, self.due, self._taken, self._began = state
+
     def advance(self, step: int, change_per_step: float) -> bool:
         """Note a probe or a frame at this step. Returns True if it ends its burst."""
         self._taken += 1

@@ -39,6 +39,7 @@ class SolverState:
             for described in self._register(name, field, bases)
         ]
         self.domain = Domain(axes, tuple(fields))
+        self.solver_domain = next(iter(self._parts.values()))[0].domain
         self.transforms = Transforms(dist, bases, axes)
         self.known = [
             _identifier(field) for field in known if len(field.domain.bases) == len(bases)

@@ -4,13 +4,14 @@ import itertools
 import math
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 
 from turbhpc.errors import InputError, TurbhpcError
 from turbhpc.grid.domain import Box, Domain, whole
 from turbhpc.grid.frames import Frame, FrameRing, Stamp
 from turbhpc.parallel import Ranks
+from turbhpc.pipeline.interrupts import Watch
 from turbhpc.pipeline.reduction import Reduction
 from turbhpc.progress import Progress
 from turbhpc.results.result import Result
@@ -28,24 +29,27 @@ def analyse_stream(study: Study, ranks: Ranks) -> Result:
     """Analyse the stream `study.stream.name` until its writer closes it. Collective."""
     say = Progress(ranks, math.inf).say
     say(f"Waiting up to {study.stream.open_timeout:g} s for the stream '{study.stream.name}'.")
-    failure = None
+    failure = interruption = None
     # The stream is closed before the fitting, so that the writer does not wait for that.
-    with closing(Connection(study, ranks)) as connection:
+    with closing(Connection(study, ranks)) as connection, ExitStack() as cleanup:
         steps = Steps(connection, study, ranks)
         frames = iter(steps)
         first = next(frames)
         feeder = _Feeder(first[1], study, ranks)
         say("\n".join([feeder.title, *(f"Note: {note}." for note in feeder.notes)]))
+        watch = cleanup.enter_context(closing(Watch(study.checkpoint)))
         try:
             for stamp, archive in itertools.chain([first], frames):
                 feeder.take(stamp, archive, connection)
                 if stamp.number >= 8 and stamp.number.bit_count() == 1:
                     say(f"{stamp.number} frames, t = {stamp.time:g}")
+                if interruption := watch.poll(ranks).stop:
+                    break
         except Exception as error:
             failure = error
     if steps.dropped:
         say(f"Note: the writer dropped {steps.dropped} steps, and no window spans those gaps.")
-    return feeder.finish(failure, steps.dropped)
+    return feeder.finish(failure, steps.dropped, interruption)
 
 
 def share_slabs(
@@ -122,7 +126,7 @@ class _Feeder:
         self._position += 1
         self._seconds += time.perf_counter() - started
 
-    def finish(self, failure: Exception | None, dropped: int) -> Result:
+    def finish(self, failure: Exception | None, dropped: int, interruption: str | None) -> Result:
         """Write the run. After a failure, raise it once what was reduced is safe."""
         try:
             if self._intact:
@@ -130,7 +134,7 @@ class _Feeder:
         except Exception as error:
             failure = failure or error
         facts = {"notes": self.notes, "series": self._series + 1, "dropped_steps": dropped}
-        result = self._reduction.finish(self._seconds, failure=failure, extras={"data": facts})
+        result = self._reduction.finish(self._seconds, None, failure, {"data": facts}, interruption)
         if failure is not None:
             kind = InputError if isinstance(failure, InputError) else TurbhpcError
             raise kind(f"{failure}; what was reduced is kept in '{result.folder}'") from failure
