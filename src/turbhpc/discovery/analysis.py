@@ -45,6 +45,9 @@ class WindowAnalysis:
                 f"the library is too large: it needs {len(self._integrals)} integrals for each "
                 f"window, and the limit is {MOST_INTEGRALS}; lower discovery.complexity"
             )
+        fitting = int(np.clip(STORED_INTEGRALS // len(self._integrals), 2400, 7200))
+        max_rows = settings.max_rows or fitting
+        self.most_bytes = max_rows * (12 * len(self._integrals) + 40)
         max_order = max(max(integral.space) for integral in self._integrals)
         self._placement = place_windows(domain, settings, study.seed, max_order)
         self._projector = Projector(
@@ -58,7 +61,7 @@ class WindowAnalysis:
             np.array([integral.time for integral in self._integrals]),
             self._placement.table()["power"],
             settings.durations or DURATIONS,
-            settings.max_rows or int(np.clip(STORED_INTEGRALS // len(self._integrals), 2400, 7200)),
+            max_rows,
             study.seed,
         )
 

@@ -83,6 +83,11 @@ class Candidates:
         """Whether the column can only be a numerical error. dt(dt(u)) may also be physics."""
         return self.terms[column] in self._step_powers
 
+    def may_be_error(self, column: int, rate: int) -> bool:
+        """Whether a column is among the numerical errors of the equation for a rate."""
+        bases = [term for term in self._errors if not time_order(term) or term == self.terms[rate]]
+        return any(self.terms[column] in self._errors[base] for base in bases)
+
     def artefacts(self, columns: Sequence[int], coefficients: np.ndarray) -> set[int]:
         """Of a relation's columns, those that stand for numerical error."""
         return {*self.time_offsets(columns, coefficients), *filter(self.is_nuisance, columns)}
@@ -150,6 +155,15 @@ class Candidates:
         return any(
             len(test) > 1 for test in tests_of(self.terms[column].components, self.vocabulary)
         )
+
+    def squares_noise(self, column: int) -> bool:
+        """Whether the term multiplies two derivatives of one component, which noise biases."""
+        for test in tests_of(self.terms[column].components, self.vocabulary):
+            for integral in test:
+                rough = [f.component for f in integral.product if f.time or any(f.space)]
+                if len(set(rough)) < len(rough):
+                    return True
+        return False
 
     def gradients(self, columns: Sequence[int]) -> tuple[list[int], list[int]]:
         """The columns whose curls are independent, and those that are part of some gradient."""

@@ -132,7 +132,7 @@ def _by_significance(
         c for c, term in enumerate(terms) if candidates.is_nuisance(c) and time_order(term) == 1
     ]
     first_look = replace(search, allowed=allowed + offsets)
-    fit = first_look.best(target, system.first_weights(system.values, allowed))
+    fit = first_look.best(target, system.first_weights(allowed))
     search, fit = with_offsets(search, fit, candidates)
     law = Law(candidates, fit, search, in_play=list(search.allowed))
     _judge(law)
@@ -178,9 +178,13 @@ def _equation(law: Law, size: int | None) -> tuple[Equation, list[int], list[int
     basis = np.linalg.qr(fit.system.values[:, numerical] * fit.weights[:, None])[0]
     rows -= basis @ (basis.T @ rows)
     size = len(fit.terms) - len(numerical) - 1 if size is None else size
+    # In a joint fit, a precise equation must not be bent to suit a rough one.
+    weight = float(
+        np.linalg.norm(rows[:, -1]) / np.linalg.norm(np.hypot(fit.residual, fit.round_off))
+    )
     labels = [candidates.terms[column].name for column in columns]
     return (
-        Equation(rows[:, :-1], -rows[:, -1], size, 1.0, law.terms[0].name, labels),
+        Equation(rows[:, :-1], -rows[:, -1], size, weight, law.terms[0].name, labels),
         columns,
         numerical,
     )

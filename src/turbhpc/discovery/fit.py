@@ -1,5 +1,6 @@
 """One relation fitted to weighted rows, with its errors."""
 
+import itertools
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -10,15 +11,15 @@ from turbhpc.discovery.rows import ROUND_OFF
 from turbhpc.discovery.system import System, group_rms
 from turbhpc.grid.lagrange import Array
 
-# A direction in which noise is more than this share of the rows' variance is all but undetermined.
-MOST_NOISE = 0.9
+# A direction that loses more of its information than this is all but undetermined.
+MOST_LOST = 0.9
 
 
 class Fit:
     """The relation `columns @ coefficients = 0` over `terms`, whose first has the coefficient 1.
 
-    Noise in the regressors biases least squares towards zero. Where the residual is noise, the
-    noise rows' own normal equations are subtracted, which removes that bias.
+    Noise in the regressors biases least squares towards zero. Subtracting the noise rows' own
+    normal equations removes that bias.
     """
 
     def __init__(self, system: System, terms: Sequence[int], weights: Array) -> None:
@@ -31,12 +32,9 @@ class Fit:
             triangle, np.where(abs(triangle.diagonal()) < tiny, tiny, triangle.diagonal())
         )
         self._inverse = solve_triangular(triangle, np.eye(len(triangle)), check_finite=False)
-        self._noise_basis = np.zeros_like(self._basis)
+        self._noise_basis = self._noise_columns[:, 1:] @ self._inverse
         self._solve()
         self.noise_limited = self._residual_is_noise()
-        if self.noise_limited:
-            self._noise_basis = self._noise_columns[:, 1:] @ self._inverse
-            self._solve()
 
     @classmethod
     def reweighted(cls, system: System, terms: Sequence[int], weights: Array) -> "Fit":
@@ -47,18 +45,17 @@ class Fit:
         return fit
 
     def _solve(self) -> None:
-        self._information = _signal_share(self._noise_basis.T @ self._noise_basis)
+        self._information = _remaining(self._noise_basis.T @ self._noise_basis)
         pull = self._basis.T @ self.columns[:, 0] - self._noise_basis.T @ self._noise_columns[:, 0]
         self.coefficients = np.r_[1.0, -self._inverse @ np.linalg.solve(self._information, pull)]
         self.residual = self.columns @ self.coefficients
         self.noise = self._noise_columns @ self.coefficients
 
     def _residual_is_noise(self) -> bool:
-        """True noise matches at every size. On clean data the noise rows show only aliasing."""
         groups = self.system.groups
         for labels in (groups.kind, *groups.sizes):
             residual, noise = group_rms(self.residual, labels), group_rms(self.noise, labels)
-            if np.any(residual > 1.8 * noise) or np.any(residual <= 0.5 * noise):
+            if np.any(residual >= 1.8 * noise):
                 return False
         return True
 
@@ -67,51 +64,60 @@ class Fit:
         return self.weights * (self.system.round_off[:, self.terms] @ abs(self.coefficients))
 
     def better_weights(self) -> Array:
-        errors = np.hypot(self.residual, self.round_off)
-        if self.noise_limited:
-            return self.system.weights_for(np.hypot(errors, self.noise) / self.weights)
+        errors = np.sqrt(self.residual**2 + self.round_off**2 + self.noise**2)
+        weights = self.system.weights_for(errors / self.weights)
+        if self.noise.any():
+            return weights
         # A stepper's error sits in the few windows where the flow is fastest. These are the
         # weights of a Student t with 4 degrees of freedom.
-        weights = self.system.weights_for(errors / self.weights)
         errors *= weights / self.weights
-        return weights / np.hypot(1, errors / max(3 * np.median(errors), 1e-300))
+        return weights / np.hypot(
+            1, errors / max(3 * np.median(errors[errors > 0] if errors.any() else 0), 1e-300)
+        )
 
     @cached_property
     def stderr(self) -> Array:
-        """The largest of several jackknives, whose parts are wide enough to allow for overlap.
+        """The largest of several estimates, from groups of rows wide enough to allow for overlap.
 
-        Where the error is systematic, the fit must also agree between heights and window sizes.
+        Noise shows in the residual and in the noise rows alike. A systematic error shows when the
+        fit changes as strips, times, heights or window sizes are held out.
         """
         groups = self.system.groups
-        trials = [(self.residual, groups.strips)]
-        if self.noise_limited:
-            trials += [(self.noise, groups.strips)]
-        else:
-            families = (groups.epochs, *groups.bands, *groups.sizes)
-            trials += [(self.residual, labels) for labels in families if labels.max() > 0]
-        errors = [self._jackknife(*trial) for trial in trials]
-        return np.r_[0.0, np.max([self._independent_error(), *errors], axis=0)]
-
-    def _independent_error(self) -> Array:
-        """The least that the error can be: what it would be if no windows overlapped."""
         influence = self._basis @ np.linalg.solve(self._information, self._inverse.T)
-        return np.sqrt((self.residual**2 + self.round_off**2) @ influence**2)
+        errors = [np.sqrt((self.residual**2 + self.round_off**2) @ influence**2)]
+        if self.noise_limited:
+            for rows, labels in itertools.product(
+                (self.residual, self.noise), (groups.strips, groups.epochs)
+            ):
+                members = labels == np.arange(labels.max() + 1)[:, None]
+                errors.append(np.linalg.norm(members @ (influence * rows[:, None]), axis=0))
+        else:
+            families = (groups.strips, groups.epochs, *groups.bands, *groups.sizes)
+            errors += [self._jackknife(labels) for labels in families if labels.max() > 0]
+        return np.r_[0.0, np.max(errors, axis=0)]
 
-    def _jackknife(self, errors: Array, labels: Array) -> Array:
+    def _jackknife(self, labels: Array) -> Array:
         """The scatter of the coefficients as each group in turn is held out."""
         shifts = []
         for label in range(labels.max() + 1):
             held = labels == label
-            basis, noise_basis = self._basis[held], self._noise_basis[held]
-            rest = self._information - basis.T @ basis + noise_basis.T @ noise_basis
-            pull = basis.T @ errors[held]
-            if errors is self.residual:
-                pull -= noise_basis.T @ self.noise[held]
-            # One group may carry nearly all the signal; that alone does not make a term doubtful.
-            shifts.append(
-                self._inverse @ np.linalg.solve(_signal_share(np.eye(len(rest)) - rest), pull)
-            )
+            basis = self._basis[held]
+            pull = np.linalg.solve(_remaining(basis.T @ basis), basis.T @ self.residual[held])
+            shifts.append(self._inverse @ pull)
         return np.std(shifts, axis=0) * np.sqrt(len(shifts) - 1)
+
+    def stands_clear(self, factor: float) -> Array:
+        """For each term, whether its strongest rows exceed those of its own noise by `factor`.
+
+        The mean is taken out, since the square of a noisy derivative has one by itself.
+        """
+        flat = self.weights / np.linalg.norm(self.weights)
+        varying = self.columns - np.outer(flat, flat @ self.columns)
+        strongest = [
+            np.sort(array**2, axis=0)[-len(flat) // 10 :].sum(axis=0)
+            for array in (varying, self._noise_columns)
+        ]
+        return strongest[0] > factor**2 * strongest[1]
 
     @property
     def significance(self) -> Array:
@@ -169,7 +175,7 @@ class Fit:
         return Fit(self.system, [term for term in self.terms if term != column], self.weights)
 
 
-def _signal_share(noise_share: Array) -> Array:
-    """The identity less `noise_share`, kept positive."""
-    shares, directions = np.linalg.eigh(noise_share)
-    return directions * (1 - np.minimum(shares, MOST_NOISE)) @ directions.T
+def _remaining(share: Array) -> Array:
+    """The identity less a share of the information, which is noise or is held out."""
+    shares, directions = np.linalg.eigh(share)
+    return directions * (1 - np.minimum(shares, MOST_LOST)) @ directions.T

@@ -193,7 +193,7 @@ def _residual_maps(law: Law) -> dict[str, Any]:
 def greedy_curve_of(law: Law) -> list[dict[str, Any]]:
     """The convection paper's residual against number of terms, for the terms then in play."""
     system, columns = law.candidates.plain, law.in_play
-    factor = system.factor(system.first_weights(system.values, columns), columns)
+    factor = system.factor(system.first_weights(columns), columns)
     unit = factor / np.maximum(np.linalg.norm(factor, axis=0), 1e-300)
     return [
         {

@@ -19,7 +19,7 @@ ROUND_OFF = 1e-15
 # The smoothing of a test function on a spectral axis is like a window of this width.
 NARROWEST = 17
 # In correlation scales. The test function is above half its peak over 0.3 of the window's width.
-WIDEST = 16
+WIDEST = 32
 
 _PER_ROW = ("window", "start", "stop", "duration", "step")
 _PER_WINDOW = ("first", "width", "power")

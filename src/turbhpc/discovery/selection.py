@@ -50,7 +50,7 @@ class Search:
                 break
             fit = Fit.reweighted(self.system, terms, fit.weights)
         if fit.noise_limited:
-            return self.prune(self._grow(self.prune(fit)))
+            fit = self._grow(self.prune(fit))
         return self.prune(self._above_numerical_error(self.prune(fit)))
 
     def _reselect(self, fit: Fit) -> list[int]:
@@ -93,8 +93,12 @@ class Search:
             trial = Fit(self.system, list(dict.fromkeys([*rest, *self.nuisances])), fit.weights)
             plausible = self._plausible(trial, list(self.nuisances))
             trial = Fit(self.system, list(dict.fromkeys([*rest, *plausible])), fit.weights)
-            error = trial.contributions[:, np.isin(trial.terms, plausible)].sum(axis=1)
-            if np.linalg.norm(fit.contributions[:, place]) > 2 * np.linalg.norm(error):
+            measured = np.isin(trial.terms, plausible)
+            if trial.noise_limited:
+                measured &= trial.significance > SIGNIFICANT
+            error, kind = trial.contributions[:, measured].sum(axis=1), self.system.groups.kind
+            term = group_rms(fit.contributions[:, place], kind)
+            if np.any(term > 2 * group_rms(error, kind) + group_rms(fit.round_off, kind)):
                 return fit
             fit = Fit.reweighted(self.system, trial.terms, fit.weights)
         return fit
@@ -210,4 +214,17 @@ def is_law(fit: Fit, tolerance: float = PRECISE) -> bool:
             return False
     if fit.misfit(groups.kind).max() < tolerance:
         return True
-    return np.std(largest) > CLEAR_OF_NOISE * np.sqrt(np.mean(fit.noise**2 + fit.residual**2) / 2)
+    return _holds_above_noise(fit)
+
+
+def _holds_above_noise(fit: Fit) -> bool:
+    """Where the signal is weak anything fits within the noise, so look where it is strong."""
+    clear = fit.stands_clear(CLEAR_OF_NOISE)
+    if np.count_nonzero(clear) < 2 or not clear[np.argmax(fit.shares)]:
+        return False
+    signal = np.abs(fit.contributions[:, clear]).max(axis=1)
+    strong = signal >= np.quantile(signal, 0.9)
+    residual, noise, size = (
+        np.linalg.norm(rows[strong]) for rows in (fit.residual, fit.noise, signal)
+    )
+    return bool(residual < min(1.5 * noise, size / CLEAR_OF_NOISE))

@@ -24,6 +24,8 @@ MOST_GRADIENT_TERMS = 4
 PROMISING = 2e-2
 MOST_REFINED = 8
 NEAR_MISS = 5e-2
+# The largest residuals, in noise, of relations that are not explicit evolution equations.
+UNUSUAL_EQUATION, CONSTRAINT_IN_NOISE = 3e-3, 2e-2
 
 
 @dataclass(eq=False)
@@ -113,7 +115,7 @@ class Spider:
                 search, fit = self._fit(candidates, system, allowed, leader, fit.weights)
             law = Law(candidates, fit, search, candidates.has_curl and system is candidates.curl)
             law.in_play = candidates.allowed
-            if not is_law(fit):
+            if not is_law(fit) or _may_be_chance(law):
                 self._note_miss(law)
             elif all(fit.terms[0] != other.fit.terms[0] for other in found):
                 yield law
@@ -126,20 +128,23 @@ class Spider:
         target: int,
         weights: np.ndarray,
     ) -> tuple[Search, Fit]:
-        """An equation for one field alone is preferred: a sum of two equations may be shorter."""
+        """Try first the usual form of an evolution equation, with no other rate in it.
+
+        Otherwise the sum of two equations might win by being shorter, and in noise so might one of
+        the many approximate relations among time derivatives.
+        """
         terms = candidates.terms
-        explicit = [
-            column
-            for column in allowed
-            if not (is_rate(terms[target]) and is_rate(terms[column]))
-            or fields_of(terms[column]) == fields_of(terms[target])
-        ]
-        for columns in [explicit, allowed][: 1 + (explicit != allowed)]:
+        results = []
+        for columns in (
+            [_usual(candidates, allowed, target), allowed] if is_rate(terms[target]) else [allowed]
+        ):
             search = self._search(candidates, system, columns, target)
-            fit = search.best(target, weights)
-            if is_law(fit):
+            results.append((search, search.best(target, weights)))
+            if results[0][1].noise_limited and is_law(results[0][1]):
                 break
-        return search, fit
+        first, last = results[0][1], results[-1][1]
+        better = not is_law(first) or last.relative_residual < first.relative_residual / 10
+        return results[-1 if better and is_law(last) else 0]
 
     def _note_miss(self, law: Law) -> None:
         earlier = self.near_misses.get(law.terms[0])
@@ -153,9 +158,7 @@ class Spider:
         """A quick look at every target: (target, terms, weights), rates first, then the closest."""
         if len(allowed) < 2:
             return []
-        weights = system.first_weights(system.values, allowed)
-        if system.noise.any():
-            weights = np.sqrt(weights * system.first_weights(system.noise, allowed))
+        weights = system.first_weights(allowed)
         factor = system.factor(weights, allowed)
         sizes = np.linalg.norm(factor, axis=0)
         noise = system.noise[:, allowed] * weights[:, None]
@@ -173,7 +176,7 @@ class Spider:
             closeness = subset.residual / largest
             at_floor = subset.residual < 3 * floor and closeness < 2 / CLEAR_OF_NOISE
             first_rate = is_rate(terms[target]) and time_order(terms[target]) == 1
-            if closeness < PROMISING or at_floor or (first_rate and closeness < 0.5):
+            if closeness < PROMISING or at_floor or first_rate:
                 looks.append((not first_rate, closeness, target, {target, *subset.indices}))
         return [(target, members, weights) for *_, target, members in sorted(looks)]
 
@@ -209,7 +212,7 @@ class Spider:
         plain = candidates.plain.with_sum(known, law.fit.coefficients)
         remainder = len(candidates.terms)
         search = self._search(candidates, plain, gradients, known[0])
-        weights = plain.first_weights(plain.values, known)
+        weights = plain.first_weights(known)
         search = replace(search, max_terms=MOST_GRADIENT_TERMS + 1, nuisances={})
         search, extra = with_offsets(search, search.best(remainder, weights), candidates)
         offsets = search.nuisances
@@ -233,6 +236,25 @@ class Spider:
         return replace(
             law, fit=search.prune(Fit(both, terms, weights), reweight=False), curl_fit=law.fit
         )
+
+
+def _usual(candidates: Candidates, columns: Sequence[int], rate: int) -> list[int]:
+    """The columns that the right side of an evolution equation usually holds."""
+    terms = candidates.terms
+    return [c for c in columns if not time_order(terms[c]) or candidates.may_be_error(c, rate)]
+
+
+def _may_be_chance(law: Law) -> bool:
+    """Among so many forms some will fit within heavy noise, so an unusual one must do better."""
+    fit, candidates = law.fit, law.candidates
+    usual = (
+        is_rate(law.terms[0]) and _usual(candidates, fit.terms[1:], fit.terms[0]) == fit.terms[1:]
+    )
+    if usual or not fit.noise.any():
+        return False
+    if any(map(candidates.squares_noise, fit.terms)):
+        return True
+    return fit.relative_residual > (UNUSUAL_EQUATION if law.evolves else CONSTRAINT_IN_NOISE)
 
 
 def with_offsets(search: Search, fit: Fit, candidates: Candidates) -> tuple[Search, Fit]:

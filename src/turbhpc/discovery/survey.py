@@ -13,6 +13,7 @@ from turbhpc.discovery.candidates import (
     is_rate,
     time_order,
 )
+from turbhpc.discovery.fit import Fit
 from turbhpc.discovery.library import Libraries
 from turbhpc.discovery.rows import Rows
 from turbhpc.discovery.spider import Law, Spider
@@ -161,18 +162,24 @@ def _next_laws(laws: Sequence[Law]) -> list[Law]:
     good = [
         law for law in laws if law.fit.noise_limited or law.fit.relative_residual <= ALIKE * best
     ]
+    explicit = [law for law in good if is_rate(law.terms[0])]
+    if noisy := [law.fit.relative_residual for law in explicit if law.fit.noise_limited]:
+        # In noise, other relations pass easily. One must fit far better to go first.
+        good = [
+            law for law in good if law in explicit or law.fit.relative_residual < min(noisy) / 3
+        ]
     first = min(
         good,
         key=lambda law: (
             law.evolves,
-            not is_rate(law.terms[0]),
+            law not in explicit,
             len(law.terms),
             law.fit.relative_residual,
         ),
     )
     if not is_rate(first.terms[0]):
         return [first]
-    alone = [law for law in good if is_rate(law.terms[0]) and law.is_explicit]
+    alone = [law for law in explicit if law.is_explicit]
     return [first] if first not in alone else alone
 
 
@@ -195,7 +202,11 @@ def find_rival(law: Law) -> str | None:
         places = [place for place, other in enumerate(allowed) if other != column]
         subsets = quick.subsets(factor[:, places], [allowed[place] for place in places], target)
         for subset in [subset for subset in subsets if subset.residual < enough][:1]:
-            others = ", ".join(terms[c].name for c in subset.indices if c not in fit.terms)
+            extra = [other for other in subset.indices if other not in fit.terms]
+            both = Fit(fit.system, [*fit.terms, *extra], fit.weights)
+            if fit.noise_limited and both.significance[fit.terms.index(column)] > 3:
+                continue  # The others only fit the noise.
+            others = ", ".join(terms[other].name for other in extra)
             return f"the flow is too simple: {others} would do in place of {terms[column].name}"
     return None
 

@@ -125,15 +125,22 @@ class System:
                 variance *= (np.bincount(labels, squares / variance) / counts)[labels]
         return np.sqrt(variance.min() / variance)
 
-    def first_weights(self, array: Array, columns: Sequence[int]) -> Array:
-        """Before any relation is known: give each size of window an equal say in `array`."""
+    def first_weights(self, columns: Sequence[int]) -> Array:
+        """Before any relation is known, give each size of window an equal say.
+
+        In noise, weight as if every column took part, so that windows count where all are resolved.
+        """
+        values, noise = self.values[:, columns], self.noise[:, columns]
         weights = np.ones(len(self))
         for labels in (self.groups.kind, *self.groups.sizes):
-            rms = group_rms(array[:, columns] * weights[:, None], labels)
+            rms = group_rms(values * weights[:, None], labels)
             usable = (rms > 0).all(axis=0)
             if usable.any():
-                typical = np.median(rms[:, usable] / rms[:, usable].max(axis=0), axis=1)
-                weights /= typical[labels]
+                weights /= np.median(rms[:, usable] / rms[:, usable].max(axis=0), axis=1)[labels]
+        for _ in range(3 if noise.any() else 0):
+            total, noisy = weights**2 @ values**2, weights**2 @ noise**2
+            signal = np.maximum(total - noisy, 0.3 * noisy) + 1e-300
+            weights = self.weights_for(np.sqrt(noise**2 @ (1 / signal)))
         return weights
 
     def factor(self, weights: Array, columns: Sequence[int]) -> Array:

@@ -97,7 +97,7 @@ class Timeline:
             kept[kind] = _lowest(merged, quota)
 
     def _priority(self, first: int, duration: int) -> Array:
-        entropy = [self._seed, 1, self._stamps[first].number, duration]
+        entropy = [self._seed, 1, self._stamps[0].series, self._dropped + first, duration]
         return np.random.default_rng(entropy).random(len(self._powers))
 
     def _close(self, upcoming: dict[int, int], ended: bool) -> list[tuple[int, int]]:

@@ -13,6 +13,8 @@ from turbhpc.projection.weights import fewest_points, window_weights
 from turbhpc.study.discovery import DiscoverySettings
 
 LADDER = (8, 16, 32, 64, 128)
+# In 1D wide windows are cheap, and noisy derivatives of high order need them.
+LINE_LADDER = (*LADDER, 256, 512)
 # Windows along each further axis for every one on the first axis, where they cost most.
 ACROSS = {1: (), 2: (8,), 3: (4, 4)}
 
@@ -62,8 +64,7 @@ def place_windows(
             raise InputError(f"discovery.region: there is no axis '{name}'{hint}")
     random = np.random.default_rng([seed, 0])
     across = ACROSS[domain.dimension]
-    # A line of points has room for fewer distinct windows than a plane.
-    count = max(4, settings.windows // int(np.prod(across or (3,))))
+    count = max(4, settings.windows // int(np.prod(across)))
     firsts, widths = [], []
     for axis, per_first in zip(domain.axes, (1, *across), strict=True):
         if axis.size < fewest_points(axis, max_order):
@@ -71,7 +72,9 @@ def place_windows(
                 f"a window does not fit: it needs {fewest_points(axis, max_order)} points along "
                 f"{axis.name}, and the grid has {axis.size}"
             )
-        first, width = _spread(axis, settings, count * per_first, random)
+        first, width = _spread(
+            axis, settings, LADDER if across else LINE_LADDER, count * per_first, random
+        )
         # Consecutive windows are neighbours, so each first-axis window gets a spread of them.
         firsts.append(first.reshape(per_first, count).T)
         widths.append(width.reshape(per_first, count).T)
@@ -83,12 +86,16 @@ def place_windows(
 
 
 def _spread(
-    axis: Axis, settings: DiscoverySettings, count: int, random: np.random.Generator
+    axis: Axis,
+    settings: DiscoverySettings,
+    rungs: tuple[int, ...],
+    count: int,
+    random: np.random.Generator,
 ) -> tuple[Array, Array]:
     low, high = _limits(axis, settings.region.get(axis.name))
     wraps = axis.periodic and axis.name not in settings.region
     room = axis.size if wraps else high - low
-    width = np.resize(random.permutation(_ladder(axis, room, settings.widths)), count)
+    width = np.resize(random.permutation(_ladder(axis, room, settings.widths, rungs)), count)
     fraction = (np.arange(count) + random.random(count)) / count
     if wraps:
         return (fraction * room - width / 2).astype(int) % axis.size, width
@@ -107,7 +114,7 @@ def _limits(axis: Axis, bounds: tuple[float, float] | None) -> tuple[int, int]:
     return inside[0], inside[-1]
 
 
-def _ladder(axis: Axis, room: int, widths: tuple[int, ...]) -> list[int]:
+def _ladder(axis: Axis, room: int, widths: tuple[int, ...], rungs: tuple[int, ...]) -> list[int]:
     if widths and max(widths) > room:
         raise InputError(
             f"a window does not fit: discovery.widths asks for {max(widths)} points, and along "
@@ -116,4 +123,4 @@ def _ladder(axis: Axis, room: int, widths: tuple[int, ...]) -> list[int]:
     # Narrow windows suit only small grids and, on a Chebyshev axis, the boundary layers.
     narrowest = 8 if room < 32 or (room < 64 and not isinstance(axis, TabulatedAxis)) else 16
     widest = room // 2 if axis.periodic else room
-    return list(widths) or [w for w in LADDER if narrowest <= w <= widest] or [min(room, narrowest)]
+    return list(widths) or [w for w in rungs if narrowest <= w <= widest] or [min(room, narrowest)]
