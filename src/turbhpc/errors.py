@@ -26,7 +26,7 @@ class UnsupportedError(InputError):
 
 
 def warn(message: str) -> None:
-    """For a failure that the job survives. It may be that the log's disk is the one that is full."""
+    """For a failure that the job survives. The log's disk may be the one that is full."""
     with contextlib.suppress(OSError):
         print(f"turbhpc: warning: {message}", file=sys.stderr, flush=True)
 

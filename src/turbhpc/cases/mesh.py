@@ -12,7 +12,9 @@ def choose_mesh(grid: Sequence[int], ranks: int) -> Mesh:
         return (ranks,)
     # Where all else is equal the first one wins, and (ranks, 1) needs one transpose, not two.
     meshes = [(ranks // q, q) for q in range(1, ranks + 1) if ranks % q == 0]
-    return min(meshes, key=lambda mesh: (-sum(busy_ranks(grid, mesh)), _largest_share(grid, mesh)))
+    return min(
+        meshes, key=lambda mesh: (-sum(busy_ranks(grid, mesh)), sum(largest_shares(grid, mesh)))
+    )
 
 
 def busy_ranks(grid: Sequence[int], mesh: Mesh) -> tuple[int, int]:
@@ -26,12 +28,13 @@ def busy_ranks(grid: Sequence[int], mesh: Mesh) -> tuple[int, int]:
     return modes, points
 
 
-def _largest_share(grid: Sequence[int], mesh: Mesh) -> float:
-    """The fullest rank's fraction of the coefficients, plus its fraction of the grid."""
-    return sum(
-        math.prod(_block(size, parts) / size for size, parts in zip(sizes, mesh, strict=True))
-        for sizes in _split_sizes(grid)
-    )
+def largest_shares(grid: Sequence[int], mesh: Mesh) -> list[float]:
+    """The fullest rank's fraction of the coefficients, and its fraction of the grid."""
+    return [math.prod(map(_block, sizes, mesh)) / math.prod(sizes) for sizes in _split_sizes(grid)]
+
+
+def largest_block(grid: Sequence[int], mesh: Mesh) -> tuple[int, ...]:
+    return (grid[0], *map(_block, grid[1:], mesh))
 
 
 def _split_sizes(grid: Sequence[int]) -> tuple[Sequence[int], Sequence[int]]:

@@ -5,7 +5,7 @@ import sys
 
 import turbhpc
 from turbhpc.cli.data_options import add_data_options, data_options
-from turbhpc.cli.options import add_run_options, study_from
+from turbhpc.cli.options import add_run_options, dry_run_ranks, study_from
 from turbhpc.errors import InputError, TurbhpcError
 from turbhpc.parallel import Ranks
 
@@ -55,12 +55,20 @@ def _run(arguments: argparse.Namespace, ranks: Ranks) -> None:
     }
     given = {key: value for key, value in flags.items() if value is not None}
     study = study_from(arguments, ranks, description | given)
+    planned = dry_run_ranks(arguments, ranks, 1 + arguments.own_root)
     if study.stream.name is not None:
+        if planned:
+            raise InputError("a stream's grid is unknown until it runs, so it has no --dry-run")
         if study.resume:
             raise InputError("a stream cannot be resumed; analyse the rest of it in a new folder")
         from turbhpc.sources.stream import analyse_stream as analyse
     elif description:
         raise InputError("the flags that describe data apply only to a stream; add --stream NAME")
+    elif planned:
+        from turbhpc.jobs.forecast import forecast_case
+
+        ranks.on_leader(lambda: print(forecast_case(study, planned, arguments.own_root)))
+        return
     else:
         from turbhpc.cases.run import run_case as analyse
     if arguments.own_root:

@@ -17,8 +17,13 @@ COMMANDS = {
     "inspect": "describe an archive and the command that would analyse it",
     "discover": "fit the equations again from a saved run",
     "closure": "train, compare or apply subgrid closures",
+    "job": "fill in a SLURM script for a study and a site",
+    "doctor": "check the MPI, its launcher, threads, FFTW and the optional parts",
     "init": "write a commented study file",
 }
+
+# Before we or MPI add to it.
+GIVEN_ENVIRONMENT = dict(os.environ)
 
 
 class _Parser(argparse.ArgumentParser):

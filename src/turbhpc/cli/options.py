@@ -3,6 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
+from turbhpc.errors import InputError
 from turbhpc.parallel import Ranks
 
 if TYPE_CHECKING:
@@ -27,6 +28,22 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
         choices=["discovery", "subgrid", "diagnostics"],
         help="run only this analysis; may be repeated",
     )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="print the mesh, memory and output size, and stop"
+    )
+    parser.add_argument("--ranks", type=int, metavar="N", help="for --dry-run; none is started")
+
+
+def dry_run_ranks(arguments: argparse.Namespace, ranks: Ranks, fewest: int = 1) -> int | None:
+    """How many ranks to plan for, or None for a real run."""
+    if not arguments.dry_run:
+        if arguments.ranks is not None:
+            raise InputError("--ranks goes with --dry-run; a real run gets its ranks from mpirun")
+        return None
+    count = ranks.size if arguments.ranks is None else arguments.ranks
+    if count < fewest:
+        raise InputError(f"--ranks must be {fewest} or more")
+    return count
 
 
 def study_from(

@@ -3,7 +3,7 @@
 import argparse
 
 from turbhpc.cli.data_options import add_data_options, data_options
-from turbhpc.cli.options import add_run_options, study_from
+from turbhpc.cli.options import add_run_options, dry_run_ranks, study_from
 from turbhpc.parallel import Ranks
 
 
@@ -20,6 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, ranks: Ranks) -> None:
     study = study_from(arguments, ranks, data_options(arguments))
+    if planned := dry_run_ranks(arguments, ranks):
+        from turbhpc.jobs.forecast import forecast_archive
+
+        ranks.on_leader(lambda: print(forecast_archive(arguments.paths, study, planned)))
+        return
     from turbhpc.sources.archive.catalog import open_catalogs
     from turbhpc.sources.archive.driver import analyse_archive
 

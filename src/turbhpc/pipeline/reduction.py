@@ -55,8 +55,7 @@ class Reduction:
     def root_state(self) -> bytes:
         """For a checkpoint: on the leader, all that has been delivered. Elsewhere it is empty."""
         with self.ranks.together():
-            state = self._recorder.state() if self._recorder else b""
-        return state
+            return self._recorder.state() if self._recorder else b""
 
     def save_progress(self, failure: Exception | None = None) -> None:
         self._on_root("save_progress", failure=failure and str(failure))

@@ -73,6 +73,7 @@ class SubgridAnalysis:
         if not (settings.samples or settings.per_snapshot or study.closure.train):
             stencil_points = (settings.stencil * max(settings.widths)) ** domain.dimension
             self._per_live_snapshot = LIVE_COVERAGE * math.prod(domain.shape) // stencil_points
+        self.most_bytes = len(sets) * self._cap * self._sampler.row_type.itemsize
         self._sets, self._kept_roles = sets, self._roles
         self._reservoirs = {key: Reservoir(self._cap, study.seed) for key in sets}
         tables = [table_name(*key) for key in sets]
@@ -186,4 +187,4 @@ class SubgridAnalysis:
         summary["notes"] += dict.fromkeys(notes)
         summary["subgrid"] = {"cap": int(group.attrs["cap"]), "samples": sizes}
         list_scored(group, summary)
-        list_models(group, domain, summary)
+        list_models(group, domain, study, summary)

@@ -93,10 +93,14 @@ def _reduce(archive: Archive, study: Study, ranks: Ranks, talk: bool, started: f
     return result
 
 
+def bytes_per_point(domain: Domain) -> float:
+    return 8 * len(domain.components) * (RING + _FINE_ARRAYS * DEALIAS**domain.dimension)
+
+
 def plan_slabs(domain: Domain, along: int, gigabytes: float) -> tuple[Domain, list[Box]]:
     """The pieces of one frame, and the domain as they see it. The ranks play no part in this."""
     box, size = whole(domain.shape), domain.shape[along]
-    per_point = 8 * len(domain.components) * (RING + _FINE_ARRAYS * DEALIAS**domain.dimension)
+    per_point = bytes_per_point(domain)
     planes = int(gigabytes * 2**30 / (per_point * math.prod(domain.shape) / size))
     if planes >= size:
         return domain, [box]

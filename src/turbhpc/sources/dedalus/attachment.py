@@ -23,7 +23,7 @@ from turbhpc.sources.dedalus.state import SolverState, StateBlock
 from turbhpc.study import load_study
 from turbhpc.study.loading import StudySource
 
-# How long a rank that fails waits for the others, which may be inside a transform, before it aborts.
+# How long a rank that fails waits before it aborts: the others may be inside a transform.
 PATIENCE_SECONDS = 20.0
 # The attributes that a checkpoint holds as they are.
 _PROGRESS = ("_steps", "_frames", "_occasions", "_last_occasion", "_seconds", "_extras", "carried")
@@ -103,7 +103,7 @@ class Attachment:
         if checkpoint:
             self._resume(checkpoint)
         self._watch = watch or Watch(study.checkpoint)
-        # After a step the state is in coefficient space, where it can be copied without a transform.
+        # After a step the state is in coefficient space, and can be copied without a transform.
         solver.step = self._step
 
     def __enter__(self) -> "Attachment":

@@ -1,0 +1,2 @@
+"${launcher[@]}" -n "$SLURM_NTASKS" "$python" -m turbhpc.posthoc --study="$study" \
+    --output="$run" "${options[@]}" -- "${paths[@]}"
