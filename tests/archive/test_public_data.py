@@ -15,11 +15,10 @@ EQUATIONS = {
     "kdv": ("usol", {"u*dx(u)": 6, "dx(dx(dx(u)))": 1}),
     "kuramoto_sivishinky": ("uu", {"u*dx(u)": 1, "dx(dx(u))": 1, "dx(dx(dx(dx(u))))": 1}),
 }
-NOISY = pytest.param(0.2, 0.02, marks=pytest.mark.xfail(reason="discovery misses at 20% noise"))
 CUBE = dict.fromkeys("xyz", (0, 1))
 
 
-@pytest.mark.parametrize(("noise", "tolerance"), [(0, 1e-5), NOISY])
+@pytest.mark.parametrize(("noise", "tolerance"), [(0, 1e-5), (0.2, 0.02)])
 @pytest.mark.parametrize("name", EQUATIONS)
 def test_equations_in_one_dimension(public_data, name, noise, tolerance):
     variable, terms = EQUATIONS[name]

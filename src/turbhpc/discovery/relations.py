@@ -65,7 +65,7 @@ def add_law(law: Law, summary: dict[str, Any]) -> dict[str, Any]:
     stderr = np.maximum(fit.stderr, hidden)
     entry = relation_entry(
         {name: float(fit.coefficients[place]) for name, place in names.items()},
-        centred.relative_residual,
+        float(np.median(law.first_fit.misfit(law.first_fit.system.groups.epochs))),
         "equation" if time_order(terms[fit.terms[0]]) else "constraint",
         stderr={name: float(stderr[place]) for name, place in names.items()},
         frequency={name: frequency.get(fit.terms[place], 1.0) for name, place in names.items()},
@@ -163,7 +163,7 @@ def _artefact(
         "stderr": float(fit.stderr[place]),
         "share": float(fit.shares[place]),
     }
-    if shifted and offset is not None:
+    if shifted and offset is not None and time_order(term) == 1:
         in_steps = None if np.isnan(steps).any() else offset / float(steps.mean())
         entry |= {"offset": offset, "offset_in_steps": in_steps}
     return entry
