@@ -43,7 +43,7 @@ class ArrayBlock:
 
 
 def tilings(domain):
-    """Lists of (box, fine_box) that tile the grid: whole, then uneven, one-cell and empty pieces."""
+    """Lists of (box, fine_box) that tile the grid: whole, then uneven, thin and empty pieces."""
 
     def cut(shape, axes):
         edges = [

@@ -166,7 +166,7 @@ def brusselator(shape=(32, 32)):
 
 
 def wave_train(size=128, modes=4, stepper="SBDF2"):
-    """KdV-Burgers in one dimension. With `modes=0` a single small wave, which many equations fit."""
+    """KdV-Burgers in 1D. With `modes=0`, a single small wave, which many equations fit."""
     coord = d3.Coordinate("x")
     dist = d3.Distributor(coord, dtype=np.float64)
     basis = d3.RealFourier(coord, size, (0, 10), dealias=3 / 2)

@@ -99,7 +99,7 @@ def noise(work):
     for level, count in ((0.01, 20), (0.1, 20)):
         trials = noise_trials(arrays, 1e-4, level, count, work / "trial")
         errors = [list(trial["error"].values()) for trial in trials]
-        worst = [max((t["error"].get(first, 0) for t in trials)) for first in ("dt(T)", "dt(u)")]
+        worst = [max(t["error"].get(first, 0) for t in trials) for first in ("dt(T)", "dt(u)")]
         sigmas = np.concatenate([trial["sigmas"] for trial in trials])
         row(
             f"{level:.0%}", count, sum(len(trial["false"]) for trial in trials),

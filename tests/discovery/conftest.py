@@ -1,7 +1,7 @@
+import flows
 import numpy as np
 import pytest
 
-import flows
 import turbhpc
 
 

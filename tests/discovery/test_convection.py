@@ -6,9 +6,9 @@ import shutil
 import h5py
 import numpy as np
 import pytest
+from laws import assert_laws, laws_of, walls_of
 
 import turbhpc
-from laws import assert_laws, laws_of, walls_of
 from turbhpc.cli import main
 
 
@@ -156,7 +156,7 @@ def componentwise(nu=0.004, kappa=0.002):
 
 
 def assert_componentwise(result):
-    """These rows see the pressure, whose error is of first order in the step: 1% of viscosity here."""
+    """These rows see the pressure, whose error is of first order: 1% of the viscosity here."""
     assert_laws(result, componentwise(), rel=2e-2)
     for law, true in zip(laws_of(result), componentwise(), strict=True):
         assert all(abs(law.terms[name] - true[name]) <= 4 * law.stderr[name] for name in true)

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from laws import assert_laws, laws_of
 from scipy.ndimage import gaussian_filter
 
 import turbhpc
-from laws import assert_laws, laws_of
 
 KDV = {"dt(u)": 1, "u*dx(u)": 6, "dx(dx(dx(u)))": 1}
 

@@ -1,11 +1,11 @@
 """Default settings on flows with other names, physics and steppers than the built-in cases."""
 
+import flows
 import numpy as np
 import pytest
-
-import flows
-import turbhpc
 from laws import assert_laws, laws_of, walls_of
+
+import turbhpc
 
 
 def analyse(flow, steps, **options):

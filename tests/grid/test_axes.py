@@ -2,12 +2,11 @@ import json
 
 import numpy as np
 import pytest
+from blocks import ArrayBlock
 
 from turbhpc.grid.axes import ChebyshevAxis, FourierAxis, TabulatedAxis, axis_from
 from turbhpc.grid.domain import Component, Domain, Factor, Field
 from turbhpc.grid.frames import FrameRing, Stamp, ring_positions
-
-from blocks import ArrayBlock
 
 STRETCHED = np.arange(200) / 100 + 0.1 * np.sin(np.arange(200) * np.pi / 100)
 AXES = [

@@ -9,10 +9,10 @@ from dedalus.tools.config import config
 config["transforms-fftw"]["PLANNING_RIGOR"] = "estimate"
 config["parallelism-fftw"]["PLANNING_RIGOR"] = "estimate"
 
+import flows  # noqa: E402
 import numpy as np  # noqa: E402
 from mpi4py import MPI  # noqa: E402
 
-import flows  # noqa: E402
 import turbhpc  # noqa: E402
 from turbhpc.discovery.analysis import WindowAnalysis  # noqa: E402
 from turbhpc.sources.dedalus import attachment  # noqa: E402

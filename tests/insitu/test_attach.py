@@ -1,13 +1,13 @@
 import tracemalloc
 from pathlib import Path
 
+import flows
 import numpy as np
 import pytest
-
-import flows
-import turbhpc
 from flows import d3
 from laws import assert_laws
+
+import turbhpc
 from turbhpc.sources.dedalus.schedule import STEPS_PER_FRAME, Bursts
 
 

@@ -206,7 +206,7 @@ class Candidates:
             major = members[shares >= 0.05 * shares.max()]
             timed = [column for column in members if time_order(self.terms[column])]
             pivot = max(timed or major, key=lambda c: (c not in keep, self.terms[c].complexity, c))
-            self._replaced[pivot] = row
+            self._replaced[int(pivot)] = row
             dropped.add(pivot)
             if (
                 timed

@@ -48,7 +48,8 @@ class Impositions:
 
     def _add(self, text: str, vocabulary: Vocabulary) -> None:
         """RATE: TERM = [RATE:] [NUMBER*]TERM = ... [= NUMBER]. A rate holds until the next one."""
-        coefficients, values, rate = [], [], None
+        coefficients: list[_Coefficient] = []
+        values, rate = [], None
         for piece in text.split("="):
             equation, colon, rest = (part.strip() for part in piece.rpartition(":"))
             rate = _rate(equation, vocabulary) if colon else rate

@@ -98,7 +98,8 @@ def _bound(fit: Fit, place: int) -> float:
 
 def _without_doubtful(law: Law) -> tuple[Fit, dict[int, float]]:
     """In noise, a small term may owe its place to a look-alike. Then neither is established."""
-    fit, bounds = law.fit, {}
+    fit = law.fit
+    bounds: dict[int, float] = {}
     if not fit.noise_limited:
         return fit, bounds
     for column in [c for c, gain in zip(fit.terms, fit.gains, strict=True) if gain < 3]:
@@ -116,7 +117,7 @@ def _without_doubtful(law: Law) -> tuple[Fit, dict[int, float]]:
 
 
 def _bounds(law: Law, fit: Fit) -> dict[int, float]:
-    """Diffusion always gets a bound if it is missing: without one, Euler would pass for the truth."""
+    """Missing diffusion always gets a bound: without one, Euler would pass for the truth."""
     bounds = {}
     for column in fit.most_promising(law.search.allowed, 2):
         trial = fit.adding(column)
@@ -170,7 +171,7 @@ def _artefact(
 
 
 def _residual_maps(law: Law) -> dict[str, Any]:
-    """The residual over the largest term: by height above each wall, and by window size and power."""
+    """The residual over the largest term: by height, and by window size and power."""
     rows, fit = law.candidates.rows, law.first_fit
     window, groups = fit.system.window, fit.system.groups
     walled = [(index, axis) for index, axis in enumerate(rows.domain.axes) if not axis.periodic]

@@ -152,7 +152,7 @@ class Rows:
 
     @cached_property
     def _scales(self) -> Array:
-        """Each integral's size if its fields varied across the window: what round-off scales with."""
+        """Each integral's size if its fields varied across the window. Round-off follows it."""
         sizes: dict[str, float] = {}
         none = (0,) * self.domain.dimension
         for integral, index in self.integrals.items():

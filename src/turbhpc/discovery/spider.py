@@ -12,8 +12,8 @@ from turbhpc.discovery.selection import (
     GAIN,
     PRECISE,
     Search,
-    is_law,
     after_last_cliff,
+    is_law,
 )
 from turbhpc.discovery.system import System
 from turbhpc.terms import Term

@@ -145,9 +145,9 @@ def find_identities(spaces: Sequence[Candidates], result: Survey) -> dict[Term, 
             ):
                 result.identities[term] = misfit
             else:
-                if misfit < ROUGH and is_linear(term) and not time_order(term):
-                    if not any(space.implied_by({t: 1.0})[:, column].any() for t in rough):
-                        rough[term] = misfit
+                implied = (space.implied_by({other: 1.0})[:, column].any() for other in rough)
+                if misfit < ROUGH and is_linear(term) and not time_order(term) and not any(implied):
+                    rough[term] = misfit
                 continue
             space.allowed = [other for other in space.allowed if other != column]
             if term in result.identities:

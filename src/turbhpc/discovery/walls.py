@@ -1,4 +1,4 @@
-"""Conditions on walls: for each component, the simplest relation among its value, its slope and 1."""
+"""Wall conditions: for each component, the simplest relation among its value, slope and 1."""
 
 from typing import Any
 
@@ -68,23 +68,24 @@ class WallAnalysis:
     @staticmethod
     def summarise(group: h5py.Group, domain: Domain, study: Study, summary: dict[str, Any]) -> None:
         vocabulary = Vocabulary(domain.axis_names, domain.fields)
+        passive = {*study.discovery.known, *_pressures(domain, summary)}
         for key, dataset in group.items():
             normal, axis = int(key), domain.axes[int(key)]
-            # From (frame, component, slope, wall, depth, window) to (wall, component, slope, depth, sample).
-            probes = dataset[()].reshape(
-                len(dataset), len(domain.components), 2, 2, 1 + len(DEPTHS), -1
-            )
-            probes = probes.transpose(3, 1, 2, 4, 0, 5).reshape(
-                2, *probes.shape[1:3], 1 + len(DEPTHS), -1
-            )
+            orders = _value_and_slope(domain, normal)
+            shape = (len(dataset), len(domain.components), 2, 2, 1 + len(DEPTHS), -1)
+            # The axes are frame, component, slope, wall, depth and patch.
+            probes = dataset[()].reshape(shape).transpose(3, 1, 2, 4, 0, 5)
             for position, wall in zip((axis.start, axis.stop), probes, strict=True):
                 for part, samples in zip(domain.components, wall, strict=True):
-                    if _takes_conditions(part, summary) and (found := _condition(samples)):
-                        slope = tuple(int(along == normal) for along in range(domain.dimension))
-                        names = [component_term(part, vocabulary, s).name for s in (None, slope)]
-                        summary["relations"].append(
-                            _entry(found, [*names, "1"], f"{axis.name}={position:.12g}")
-                        )
+                    found = _condition(samples.reshape(*samples.shape[:2], -1))
+                    if found and part.field not in passive:
+                        names = [component_term(part, vocabulary, order).name for order in orders]
+                        entry = _entry(found, [*names, "1"], f"{axis.name}={position:.12g}")
+                        summary["relations"].append(entry)
+
+
+def _value_and_slope(domain: Domain, normal: int) -> list[tuple[int, ...]]:
+    return [tuple(n * (along == normal) for along in range(domain.dimension)) for n in (0, 1)]
 
 
 def _probe_weights(axis: Axis) -> Array:
@@ -102,7 +103,7 @@ def _projector(domain: Domain, normal: int, seed: int) -> Projector[Component]:
         line = Domain((axis,), ())
         placement = place_windows(
             line,
-            DiscoverySettings(windows=WINDOWS, widths=min(16, axis.size - 1)),
+            DiscoverySettings(windows=WINDOWS, widths=(min(16, axis.size - 1),)),
             seed + len(patches),
             0,
         )
@@ -111,24 +112,25 @@ def _projector(domain: Domain, normal: int, seed: int) -> Projector[Component]:
     count = WINDOWS if patches else 1
     weights = [np.tile(patch, (len(probes), 1, 1, 1)) for patch in patches]
     weights.insert(normal, np.repeat(probes, count, axis=0)[:, None])
-    slope = tuple(int(along == normal) for along in range(domain.dimension))
-    orders = ((0,) * domain.dimension, slope)
+    orders = _value_and_slope(domain, normal)
     return Projector(
         Lattice(tuple(weights)), [((c,), o) for c in domain.components for o in orders]
     )
 
 
-def _takes_conditions(part: Component, summary: dict[str, Any]) -> bool:
+def _pressures(domain: Domain, summary: dict[str, Any]) -> set[str]:
     """A pressure's slope at a wall follows from the momentum equation, and is not imposed."""
-    equations = [entry["terms"] for entry in summary["relations"] if entry["kind"] == "equation"]
-    if part.indices or any(f"dt({part.field})" in terms for terms in equations):
-        return True
-    gradients = (f"grad({part.field})", f"dx({part.field})")
-    return not any(name in terms for terms in equations for name in gradients)
+    terms = {name for relation in summary["relations"] for name in relation["terms"]}
+    return {
+        name
+        for name, _ in domain.fields
+        if {f"grad({name})", f"d{domain.axis_names[0]}({name})"} & terms
+        and f"dt({name})" not in terms
+    }
 
 
 def _condition(samples: Array) -> tuple[Array, Array, float] | None:
-    """Coefficients of (value, slope, 1) with their errors and the misfit, from (slope, depth, sample).
+    """Coefficients of (value, slope, 1), their errors and the misfit, from (slope, depth, sample).
 
     A fixed value comes first: what then holds for the slope is a consequence, not a condition.
     """

@@ -146,7 +146,7 @@ _gauss_rule = lru_cache(maxsize=8)(np.polynomial.legendre.leggauss)
 
 
 def _bump(s: Array, power: Array, max_order: int) -> list[Array]:
-    """(1 - s^2)^power and its derivatives, by the recurrence that its differential equation gives."""
+    """(1 - s^2)^power and its derivatives, by the recurrence from its differential equation."""
     inside = np.maximum(1 - s**2, 0)
     cofactors = [np.zeros_like(s), np.ones_like(s)]
     for n in range(max_order):

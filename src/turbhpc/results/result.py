@@ -11,7 +11,7 @@ from turbhpc.results.text import equation_text, summary_text
 
 @dataclass(frozen=True, repr=False)
 class Relation:
-    """Terms that sum to zero. `unresolved` bounds the size of coefficients that the data cannot settle."""
+    """Terms that sum to zero. `unresolved` bounds coefficients that the data cannot settle."""
 
     kind: str
     terms: dict[str, float]
@@ -29,7 +29,7 @@ class Relation:
         return cls(**known, details={key: entry[key] for key in entry.keys() - known.keys()})
 
     def to_dedalus(self) -> str:
-        """The relation for `problem.add_equation`: linear terms on the left, the rest on the right."""
+        """The relation for `problem.add_equation`: linear terms left, the rest right."""
         from turbhpc.terms import to_dedalus
 
         terms = self.terms

@@ -90,7 +90,7 @@ def _wall_lines(conditions: Sequence[Entry]) -> list[str]:
 
 
 def _artefact_line(artefact: Entry) -> str:
-    line = f"{artefact['name']}: {artefact['coefficient']:.2g}*{artefact['term']} beside {artefact['relation']}"
+    line = "{name}: {coefficient:.2g}*{term} beside {relation}".format_map(artefact)
     if artefact.get("offset_in_steps") is not None:
         line += f" (stored {artefact['offset_in_steps']:.2f} steps ahead)"
     return line

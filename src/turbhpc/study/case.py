@@ -22,7 +22,7 @@ class CaseSettings(Section):
 
     kind: Literal["boussinesq", "stratified"] = "boussinesq"
     """A fluid of uniform density with temperature T, or an anelastic gas with entropy s."""
-    density_contrast: float = Field(_USUAL_CONTRAST, gt=1)
+    density_contrast: float = Field(default=_USUAL_CONTRAST, gt=1)
     """stratified: the density at the bottom over that at the top."""
     grid: Several[int] = (128, 48)
     """Points along x and z for a 2D run, or along x, y and z for a 3D one."""

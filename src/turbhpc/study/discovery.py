@@ -39,19 +39,19 @@ class DiscoverySettings(Section):
     """Equation discovery."""
 
     every: PositiveInt | None = None
-    """Solver steps or archived frames between samples. Unset: bursts that follow the flow's pace."""
+    """Steps or archived frames between samples. Unset: bursts at the flow's pace, or all frames."""
     widths: Several[Width] = ()
     """Window widths in grid points, on every axis. Empty: a ladder that fits the grid."""
     durations: Several[Annotated[int, Field(ge=8, le=1024)]] = ()
     """Window durations in samples. Empty: a ladder of 16, 32 and 64."""
-    powers: Several[Annotated[int, Field(ge=2, le=32)]] = Field((8,), min_length=1)
+    powers: Several[Annotated[int, Field(ge=2, le=32)]] = Field(default=(8,), min_length=1)
     """Powers of the test function (1 - s^2)."""
     region: dict[str, tuple[float, float]] = {}
     """Keep windows inside these bounds, such as {z = [0.0, 0.1]}."""
     windows: Annotated[int, Field(ge=16, le=16384)] = 192
     """About how many windows are placed in space."""
-    max_rows: Annotated[int, Field(ge=64)] = 2400
-    """The most windows in space and time that are kept, drawn evenly from the whole run."""
+    max_rows: Annotated[int, Field(ge=64)] | None = None
+    """The most windows kept, drawn evenly from the run. Unset: 2400 to 7200, by library size."""
 
     library: Literal["generated", "paper"] = "generated"
     """All terms up to `complexity`, or the convection paper's 26 scalars and 27 vectors."""
