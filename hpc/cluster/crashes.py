@@ -1,4 +1,4 @@
-"""The body of hpc/cluster/crashes. With `job` as its first argument it is the job that is killed."""
+"""The body of hpc/cluster/crashes. Given `job` first, it is the job that is killed."""
 
 import contextlib
 import os

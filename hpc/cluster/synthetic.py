@@ -1,4 +1,4 @@
-"""mpiexec -n N python synthetic.py: every analysis on synthetic frames, and what it costs in traffic.
+"""mpiexec -n N python synthetic.py: every analysis on synthetic frames, and its traffic.
 
 Runs go in 2d-N and 3d-N. Those on more than one rank are compared with 2d-1 and 3d-1.
 """

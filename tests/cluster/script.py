@@ -15,6 +15,9 @@ output, job = sys.argv[1], json.loads(sys.argv[2])
 if job.get("root_fails"):
     WallAnalysis.collect = lambda *_: 1 / 0
 comm = turbhpc.split() if job.get("own_root") else MPI.COMM_WORLD
+if job.get("rank_fails") == comm.rank:
+    read = WallAnalysis.reduce
+    WallAnalysis.reduce = lambda *arguments: read(*arguments) and 1 / 0
 flow = flows.layer((8, 10, 10), stepper="SBDF3", comm=comm, mesh=job.get("mesh"))
 solver = flow.solver
 solver.stop_iteration = 30

@@ -72,8 +72,9 @@ def test_a_multistep_run_resumes_on_other_ranks_and_meshes():
     assert max(differences("a:run", "whole").values()) < 1e-10
 
 
-def test_a_failure_on_a_root_of_its_own_reaches_the_workers():
-    job = mpirun(2, SCRIPT, "run", '{"own_root": true, "root_fails": true}', expect=1)
+@pytest.mark.parametrize("fault", [{"own_root": True, "root_fails": True}, {"rank_fails": 1}])
+def test_a_failure_on_one_rank_stops_the_analysis_on_all_and_spares_the_solver(fault):
+    job = mpirun(2, SCRIPT, "run", json.dumps(fault), expect=1)
     assert job.stdout.split() == ["step", "30", "stopped"]
     assert "the analysis has stopped" in job.stderr
     assert "ZeroDivisionError" in turbhpc.open_run("run").summary["error"]

@@ -14,6 +14,9 @@ from turbhpc.pipeline.root_rank import RemoteRecorder, has_own_rank
 from turbhpc.results.result import Result
 from turbhpc.study import Study
 
+# If a merge fails, the ranks above it in the tree wait for ever, and the job must be aborted.
+_MERGE_PATIENCE_SECONDS = 120.0
+
 
 class Reduction:
     """Reduces frames where they are and sends the results to the root.
@@ -47,8 +50,8 @@ class Reduction:
     def deliver(self) -> None:
         """Send what was reduced to the root. Every piece of those instants must be in."""
         shares, self._shares = self._shares, {}
-        merged = self.ranks.merge_to_leader(shares, self._merge)
-        with self.ranks.together():
+        with self.ranks.together(_MERGE_PATIENCE_SECONDS):
+            merged = self.ranks.merge_to_leader(shares, self._merge)
             if self._recorder and merged:
                 self._recorder.collect(merged)
 

@@ -321,7 +321,10 @@ class Attachment:
     def _reduce(self, frames: Iterable[Frame], names: Sequence[str]) -> None:
         for frame in frames:
             self._state.transforms.recycle()
-            self._reduction.reduce(frame, names)
+            for name in names:
+                # Or the next analysis would leave the others in a transform if one rank failed.
+                with self._ranks.together(PATIENCE_SECONDS):
+                    self._reduction.reduce(frame, [name])
 
     def _change_per_step(self, stamp: Stamp, block: StateBlock) -> float:
         """The fastest relative change of any field's gradient. Also checks that all are finite."""
