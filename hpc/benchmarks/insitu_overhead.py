@@ -56,9 +56,7 @@ def main(grid, steps, *assignments):
     stepping = marks[2] - marks[1] - solving
     once = marks[1] - marks[0] + marks[3] - marks[2]
     print(f"solver:            {solving:.1f} s, {solving / int(steps):.3f} s a step")
-    print(
-        f"while stepping:    {stepping:.2f} s, {stepping / solving:.1%}, {result.summary['frames']} frames"
-    )
+    print(f"while stepping:    {stepping:.2f} s, {stepping / solving:.1%}")
     print(f"attach and finish: {once:.2f} s; in all {(stepping + once) / solving:.1%}")
     print(f"discovery stores:  {stored / 1e6:.1f} MB in {result.summary['windows']} windows")
 

@@ -67,7 +67,8 @@ def cases(work):
         exact = has_exactly(by_component, true_laws(case.viscosity, len(case.grid), True))
         row(
             name, "x".join(map(str, case.grid)), f"{case.aspect:g}",
-            *("yes" if ok else "NO" for ok in (has_exactly(result, truth), walls_are_right(result, case))),
+            "yes" if has_exactly(result, truth) else "NO",
+            "yes" if walls_are_right(result, case) else "NO",
             *(f"{error:.0e}" for error in (*diffusive, max(errors.values()))),
             result.verdict["status"], "yes" if exact else "no",
         )  # fmt: skip

@@ -20,7 +20,7 @@ FINE = (256, 96)
 
 @dataclass(frozen=True)
 class Simulation:
-    """`ladder` holds (grid, R, duration) stages after `parent`. The last is also the one analysed."""
+    """`ladder` holds (grid, R, duration) stages after `parent`. The last is also analysed."""
 
     parent: str | None
     ladder: list

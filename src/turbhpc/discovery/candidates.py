@@ -62,7 +62,7 @@ class Candidates:
         self._replaced: dict[int, np.ndarray] = {}
 
     def nuisances(self, column: int, size: float = 1.0) -> dict[int, float]:
-        """The numerical errors of a term with a coefficient of this size, and the most each can be."""
+        """The numerical errors of a term whose coefficient has this size, each with its limit."""
         errors = [
             error for error in self._errors.get(self.terms[column], ()) if error in self.terms
         ]

@@ -9,11 +9,12 @@ import numpy as np
 from turbhpc.discovery.candidates import Candidates, fields_of, is_divergence, time_order
 from turbhpc.discovery.fit import Fit
 from turbhpc.discovery.impositions import Impositions
+from turbhpc.discovery.law import Law, tolerance_for, with_offsets
 from turbhpc.discovery.library import Libraries, component_rates, scalar_slopes, tests_of
 from turbhpc.discovery.relations import add_law, relation_entry
 from turbhpc.discovery.rows import Rows
 from turbhpc.discovery.selection import PRECISE, Search, is_law
-from turbhpc.discovery.spider import NEAR_MISS, Law, tolerance_for, with_offsets
+from turbhpc.discovery.spider import NEAR_MISS
 from turbhpc.discovery.survey import Survey, find_identities, find_rival
 from turbhpc.discovery.vanishing import lost_in_round_off
 from turbhpc.errors import InputError
@@ -162,7 +163,7 @@ def _judge(law: Law) -> None:
     if is_law(law.fit, tolerance_for(law.fit, law.candidates)):
         law.doubt = find_rival(law)
     else:
-        law.doubt = f"its residual, {law.fit.relative_residual:.0e}, is not small everywhere"
+        law.doubt = law.poor_fit
 
 
 def _backend(settings: DiscoverySettings) -> Callable[..., list[subsets.Subset]]:
@@ -198,7 +199,7 @@ def _adopt(law: Law, columns: Sequence[int], numerical: Sequence[int]) -> None:
 
 
 def _reselect(law: Law, settings: DiscoverySettings) -> bool | None:
-    """Let the chosen method pick the terms, from the weighted rows. Returns whether it proved them."""
+    """Let the chosen method pick the terms from the weighted rows, and say if it proved them."""
     equation, columns, numerical = _equation(law, None)
     if settings.method == "sindy":
         coefficients = fit_optimizer(

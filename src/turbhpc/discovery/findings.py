@@ -8,7 +8,8 @@ import numpy as np
 
 from turbhpc.discovery.candidates import is_linear
 from turbhpc.discovery.library import Libraries, build_libraries, tests_of
-from turbhpc.discovery.relations import add_law, greedy_curve_of, relation_entry
+from turbhpc.discovery.relations import add_law, relation_entry
+from turbhpc.discovery.residuals import greedy_curve_of
 from turbhpc.discovery.rows import Rows
 from turbhpc.discovery.survey import Survey, survey
 from turbhpc.discovery.timeline import FEWEST_FRAMES

@@ -126,7 +126,7 @@ class Fit:
 
     @cached_property
     def gains(self) -> Array:
-        """By what factor the residual grows without each term, in the kind of row that it affects."""
+        """How much the residual grows without each term, in the kind of row that it affects."""
         unit = self._inverse / np.linalg.norm(self._inverse, axis=1, keepdims=True)
         own_part = self._basis @ unit.T / np.linalg.norm(self._inverse, axis=1)
         without = self.residual[:, None] - own_part * self.coefficients[1:]

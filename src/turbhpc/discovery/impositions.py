@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from turbhpc.discovery.law import Law
 from turbhpc.discovery.library import component_rates
-from turbhpc.discovery.spider import Law
 from turbhpc.errors import InputError
 from turbhpc.regression.constraints import Constraints, Entry, Link
 from turbhpc.regression.joint import Equation
@@ -93,7 +93,7 @@ class Impositions:
             if rate not in rates or term.name not in equations[rates.index(rate)].labels:
                 raise InputError(
                     f"discovery.constraints: {term.name} is not a candidate for {rate.name}: it is "
-                    "forbidden, zero in this data, outside the library, or the equation has no terms"
+                    "forbidden, zero in this data, outside the library, or in no equation"
                 )
             number = rates.index(rate)
             return number, list(equations[number].labels).index(term.name)

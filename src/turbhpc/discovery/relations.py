@@ -8,15 +8,15 @@ import numpy as np
 
 from turbhpc.discovery.candidates import CURL, time_order
 from turbhpc.discovery.fit import Fit
-from turbhpc.discovery.spider import Law, leading_term
-from turbhpc.regression.greedy import greedy_curve
+from turbhpc.discovery.law import Law, leading_term
+from turbhpc.discovery.residuals import residual_maps
+from turbhpc.discovery.selection import is_law
 from turbhpc.terms import Term
 
 # A bound is this many standard errors beyond the estimate.
 BOUND = 4.0
 # A term that is left out is worth a bound if it is this significant and this large a share.
 SUSPECT, SUSPECT_SHARE = 3.5, 1e-3
-CURVE_TERMS = 12
 # Putting the means back leaves small remainders of terms that cancel. A real one gains far more.
 LOWER_TERM_GAIN = 20.0
 
@@ -43,6 +43,9 @@ def add_law(law: Law, summary: dict[str, Any]) -> dict[str, Any]:
     """Enter the law and its artefacts, or withhold it if it is in doubt. Returns its entry."""
     candidates, terms = law.candidates, law.candidates.terms
     centred, unresolved = _without_doubtful(law)
+    if unresolved and not is_law(centred):
+        alike = " and ".join(terms[column].name for column in unresolved)
+        law.doubt = law.doubt or f"in this noise {alike} cannot be told apart"
     unresolved |= _bounds(law, centred)
     fit = _in_raw_variables(law, centred)
     offsets = candidates.time_offsets(fit.terms, fit.coefficients)
@@ -73,7 +76,7 @@ def add_law(law: Law, summary: dict[str, Any]) -> dict[str, Any]:
         up_to_gradient=law.up_to_gradient,
         shares={name: float(fit.shares[place]) for name, place in names.items()},
         noise_limited=centred.noise_limited,
-        **_residual_maps(law),
+        **residual_maps(law),
     )
     if law.doubt:
         entry["reason"] = law.doubt
@@ -85,7 +88,7 @@ def add_law(law: Law, summary: dict[str, Any]) -> dict[str, Any]:
 
 
 def _reading_order(fit: Fit, place: int, terms: Sequence[Term]) -> tuple[int, int]:
-    """Products first, then terms by rising order of derivative, as equations are usually written."""
+    """Products first, then terms by rising order of derivative, as equations are written."""
     monomial = max(terms[fit.terms[place]].components, key=len)
     factors = next(iter(monomial), ())
     order = sum(sum(factor.space) for factor in factors)
@@ -168,39 +171,3 @@ def _artefact(
         in_steps = None if np.isnan(steps).any() else offset / float(steps.mean())
         entry |= {"offset": offset, "offset_in_steps": in_steps}
     return entry
-
-
-def _residual_maps(law: Law) -> dict[str, Any]:
-    """The residual over the largest term: by height, and by window size and power."""
-    rows, fit = law.candidates.rows, law.first_fit
-    window, groups = fit.system.window, fit.system.groups
-    walled = [(index, axis) for index, axis in enumerate(rows.domain.axes) if not axis.periodic]
-    profile = {}
-    for (index, axis), labels in zip(walled, groups.bands, strict=True):
-        centres = axis.points[rows.first[window, index] + rows.width[window, index] // 2]
-        positions = np.bincount(labels, centres) / np.bincount(labels)
-        profile[axis.name] = {
-            "position": positions.tolist(),
-            "residual": fit.misfit(labels).tolist(),
-        }
-    sweep = {}
-    names = [*(f"width along {name}" for name in rows.domain.axis_names), "duration", "power"]
-    for name, sizes in zip(names, [*rows.width.T, rows.duration, rows.power], strict=True):
-        values, labels = np.unique(sizes[window], return_inverse=True)
-        sweep[name] = {"value": values.tolist(), "residual": fit.misfit(labels).tolist()}
-    return {"residual_profile": profile, "window_sweep": sweep}
-
-
-def greedy_curve_of(law: Law) -> list[dict[str, Any]]:
-    """The convection paper's residual against number of terms, for the terms then in play."""
-    system, columns = law.candidates.plain, law.in_play
-    factor = system.factor(system.first_weights(columns), columns)
-    unit = factor / np.maximum(np.linalg.norm(factor, axis=0), 1e-300)
-    return [
-        {
-            "size": len(step.indices),
-            "residual": step.residual / float(np.abs(step.coefficients).max()),
-            "terms": [law.candidates.terms[columns[index]].name for index in step.indices],
-        }
-        for step in reversed(greedy_curve(unit)[-CURVE_TERMS:])
-    ]

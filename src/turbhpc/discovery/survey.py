@@ -14,9 +14,10 @@ from turbhpc.discovery.candidates import (
     time_order,
 )
 from turbhpc.discovery.fit import Fit
+from turbhpc.discovery.law import Law
 from turbhpc.discovery.library import Libraries
 from turbhpc.discovery.rows import Rows
-from turbhpc.discovery.spider import Law, Spider
+from turbhpc.discovery.spider import Spider
 from turbhpc.discovery.vanishing import (
     EXACT,
     ROUGH,
@@ -124,7 +125,7 @@ def survey(rows: Rows, libraries: Libraries, max_terms: int, known: Collection[s
     }
     for rate, law in spider.near_misses.items():
         if time_order(rate) == 1 and fields_of(rate) <= result.unexplained:
-            law.doubt = f"its residual, {law.fit.relative_residual:.0e}, is not small everywhere"
+            law.doubt = law.poor_fit
             result.laws.append(law)
     return result
 

@@ -65,6 +65,8 @@ def _relation_lines(relation: Entry) -> list[str]:
     remarks = [f"residual {relation['residual']:.1e}"]
     if relation.get("noise_limited"):
         remarks.append("limited by noise")
+    elif relation["residual"] > 1e-3:
+        remarks.append("approximate")
     if relation.get("proven") is False:
         remarks.append("NOT PROVEN OPTIMAL: the search was cut short")
     lines = [equation_text(relation), f"    {relation['kind']}, {', '.join(remarks)}"]
