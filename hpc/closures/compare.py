@@ -17,11 +17,12 @@ import tempfile
 import time
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 from turbhpc.closures.registry import find_closure
 from turbhpc.closures.scores import Examiner, divide
-from turbhpc.results.folder import new_run_file, open_run_file
+from turbhpc.results.folder import RUN_FILE, new_run_file, open_run_file
 from turbhpc.study import load_study
 from turbhpc.subgrid.samples import open_samples, write_samples
 
@@ -123,12 +124,14 @@ def table(directory, studies, names, seeds, count):
 
 
 def many(directory):
-    """The whole command on the stratified samples, repeated to that count. Only its cost counts."""
-    with open_run_file(directory / "stratified") as (file, domain, _, facts):
+    """The whole command on the rb3d samples, repeated to that count. Only its cost counts."""
+    with open_run_file(directory / "rb3d") as (file, domain, _, facts):
         samples = open_samples(file["subgrid/block-4"], domain).thinned(MANY // 25).narrowed(3)
     with tempfile.TemporaryDirectory(dir=directory) as name:
         study = load_study(options={"subgrid.held_out": 1 / 26})  # One snapshot more, held out.
-        with new_run_file(Path(name), domain, study, facts) as file:
+        with new_run_file(Path(name), domain, study, facts):
+            pass  # It builds the file in memory, which the command would be charged for.
+        with h5py.File(Path(name, RUN_FILE), "r+") as file:
             group, rows = file.create_group("subgrid"), samples.rows
             group.attrs.update(cap=MANY, notes=["Repeated samples."])
             write_samples(group, samples.filter, False, samples.roles, rows.dtype, [rows] * 26)

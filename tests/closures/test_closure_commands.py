@@ -98,9 +98,10 @@ def test_scores_survive_a_new_summary_but_not_a_new_run(run, closure):
     summarise_run(run)
     assert learned() == before
     assert read_comparison(run)
-    result = analyse(turbulence(seed=1), overwrite=True)
-    assert learned() == read_comparison(run) == []
-    assert any("made from other samples" in note for note in result.summary["notes"])
+    for seed, held_out in [(1, 0.25), (0, 0.5)]:
+        result = analyse(turbulence(seed=seed), overwrite=True, **{"subgrid.held_out": held_out})
+        assert learned() == read_comparison(run) == []
+        assert any("made from other samples" in note for note in result.summary["notes"])
 
 
 def test_compare_writes_every_evaluation(run, closure):

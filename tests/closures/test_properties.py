@@ -7,15 +7,17 @@ import numpy as np
 import pytest
 from closures.flows import sample, unpacked
 
+from turbhpc.closures.classical import baselines
 from turbhpc.closures.interface import Invariance
 from turbhpc.closures.invariant import Invariant
 from turbhpc.closures.network import Network
-from turbhpc.closures.registry import known_closures
+from turbhpc.closures.registry import key, known_closures
 from turbhpc.closures.solar import Mlp, mlp_grid
 from turbhpc.grid.axes import TabulatedAxis
 from turbhpc.study import load_study
 
-CLOSURES = known_closures() | {"mlp": Mlp(mlp_grid()[::90]), "no gravity": Invariant()}
+CLOSURES = {key(closure): closure for closure in baselines()} | known_closures()
+CLOSURES |= {"mlp": Mlp(mlp_grid()[::90]), "no gravity": Invariant()}
 
 
 @pytest.fixture(scope="module", params=[2, 3])

@@ -84,11 +84,11 @@ class Model(NamedTuple):
     card: Card
 
 
-def fingerprint(samples: Samples) -> str:
+def fingerprint(samples: Samples, held_out: float) -> str:
     """Tells a table from that of another run. Rows hold sums of many values, so a few will do."""
     dataset = samples.rows.dataset
     rows = dataset[:: max(1, len(dataset) // 256)].tobytes()
-    return hashlib.sha256(f"{len(dataset)} {dataset.dtype}".encode() + rows).hexdigest()
+    return hashlib.sha256(f"{len(dataset)} {dataset.dtype} {held_out}".encode() + rows).hexdigest()
 
 
 def save_model(folder: Path, model: Model) -> Path:

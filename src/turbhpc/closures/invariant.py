@@ -23,7 +23,8 @@ from turbhpc.study import Study
 from turbhpc.subgrid.moments import Pair, stress_pairs
 from turbhpc.subgrid.samples import Samples
 
-HIDDEN = (32, 32)
+# Units in each of the two hidden layers, for 3^d cells and for wider stencils.
+HIDDEN, WIDE_HIDDEN = 32, 64
 ROOT_COLUMNS = 16
 RATE = 5e-3
 # Training sees about this many samples, in a number of epochs and of steps within these limits.
@@ -31,7 +32,7 @@ SAMPLES_SEEN, MOST_EPOCHS, FEWEST_STEPS = 20_000_000, 24, 1000
 # Unless the samples renew them, weights fade in about this many epochs. That limits overfitting.
 MEMORY_EPOCHS = 1.5
 # The weight of the mean squared log error in the loss, beside the MSE over the target's power.
-LOG_WEIGHT = 1.0
+LOG_WEIGHT = 0.5
 # Patterns with less power than this, of a total of 1 a cell, are not amplified further.
 WHITENING_FLOOR = 0.03
 
@@ -80,7 +81,7 @@ class Invariant(Network):
 
     name = "invariant"
     invariances = ~Invariance.NONE
-    batch = 1024
+    batch = 2048
 
     def __init__(self, variant: str = "") -> None:
         """The variant "paper inputs" reads the velocities of 3^d cells and nothing else."""
@@ -115,7 +116,8 @@ class Invariant(Network):
         del size, target
         rows = group.vector if field is None else group.vector.then(group.scalars())
         root = rows.times(group.units(ROOT_COLUMNS))
-        start = _start(group, action, root, np.random.default_rng(study.seed))
+        hidden = group.units(HIDDEN if facts["stencil"] == 3 else WIDE_HIDDEN)
+        start = _start(group, action, hidden, root, np.random.default_rng(study.seed))
         # Weights decay towards the gradient model, which is exact where the flow is smooth.
         prior = _gradient_model(group, samples, facts, columns, root.times(action))
         prior = prior.reshape(root.size, -1) @ np.linalg.inv(whitening) / math.sqrt(gain)
@@ -151,11 +153,11 @@ def _input_layout(
 
     Neighbouring cells are so alike that descent would otherwise barely see their small differences.
     """
-    ranks, starts = {None: 1, **dict(samples.domain.fields)}, {}
+    ranks, starts = dict(samples.domain.fields), {}
     action, whitening = group.scalars(0), np.eye(inputs.shape[1], dtype="f4")
     for name in (None, *facts["fields"]):
         starts[name] = action.size
-        own = group.tensor(ranks[name]).times(group.cells(facts["stencil"]))
+        own = group.tensor(1 if name is None else ranks[name]).times(group.cells(facts["stencil"]))
         columns = slice(action.size, action.size + own.size)
         values = inputs[:: math.ceil(len(inputs) / 20_000), columns].astype(float)
         powers, modes = np.linalg.eigh(own.symmetrised(values.T @ values / len(values)))
@@ -190,10 +192,8 @@ def _gradient_model(
 
 
 def _start(
-    group: Group, inputs: Action, root: Action, rng: np.random.Generator
+    group: Group, inputs: Action, hidden: Action, root: Action, rng: np.random.Generator
 ) -> dict[str, Parameter]:
-    first, second = map(group.units, HIDDEN)
-
     def tied(outputs: Action, sources: Action, spread: float) -> Parameter:
         index, sign = (part.reshape(outputs.size, -1) for part in outputs.times(sources).orbits())
         free = rng.normal(0, spread / math.sqrt(sources.size), index.max() + 1)
@@ -201,9 +201,9 @@ def _start(
 
     start = {"linear": tied(root, inputs, 0.3 / math.sqrt(root.size))}
     for name, outputs, sources, spread in [
-        ("first", first, inputs, 1),
-        ("second", second, first, 1),
-        ("root", root, second, 0.3 / math.sqrt(root.size)),
+        ("first", hidden, inputs, 1),
+        ("second", hidden, hidden, 1),
+        ("root", root, hidden, 0.3 / math.sqrt(root.size)),
     ]:
         start[name] = tied(outputs, sources, spread)
         start[f"{name}.bias"] = tied(outputs, group.scalars(), 0)

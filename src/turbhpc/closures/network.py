@@ -27,10 +27,10 @@ _ROWS_PER_READ = 8192
 
 
 class Parameter(NamedTuple):
-    """A dense array with entries free[index] * factor + offset, or the free values themselves."""
+    """A dense array with entries free[picks] * factor + offset, or the free values themselves."""
 
     free: Array
-    index: Array | None = None
+    picks: Array | None = None
     factor: Array | None = None
     offset: Array | None = None
 

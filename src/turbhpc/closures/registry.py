@@ -17,7 +17,9 @@ def key(closure: Closure) -> str:
 
 
 def known_closures(plugins: Sequence[str] = ()) -> dict[str, Closure]:
-    closures = [Invariant(), Invariant("paper inputs"), *solar_networks(), *baselines()]
+    # A coarse run has no fine derivatives, so that baseline cannot be saved and applied.
+    classical = [closure for closure in baselines() if closure.variant != "fine derivatives"]
+    closures = [Invariant(), Invariant("paper inputs"), *solar_networks(), *classical]
     known = {key(closure): closure for closure in closures}
     for module in plugins:
         for closure in _plugged_in(module):

@@ -12,7 +12,7 @@ def stencil(samples: Samples, field: str | None, size: int = 3) -> Array:
     values = samples["velocity" if field is None else f"stencil:{field}"]
     dimension, margin = samples.domain.dimension, (samples.stencil - size) // 2
     values = values.reshape(len(values), -1, *values.shape[-dimension:])
-    return values[..., *[slice(margin, margin + size)] * dimension]
+    return values[(slice(None),) * 2 + (slice(margin, margin + size),) * dimension]
 
 
 def neighbours(samples: Samples, field: str | None) -> Array:

@@ -47,7 +47,8 @@ class Table:
 
     def __init__(self, group: h5py.Group, name: str, domain: Domain, study: Study) -> None:
         samples = open_samples(group[name], domain)
-        self.name, self.study, self.fingerprint = name, study, fingerprint(samples)
+        self.name, self.study = name, study
+        self.fingerprint = fingerprint(samples, study.subgrid.held_out)
         seed = study.seed if study.closure.split == "random" else None
         self.division = divide(samples, study.subgrid.held_out, seed)
         self.fields = (None, *samples.roles.scalars)
@@ -137,7 +138,7 @@ def train(folder: Path, names: Sequence[str] = (), assignments: Sequence[str] = 
                     _say(f"Training {key(closure)} on {target}: {len(table.training)} samples ...")
                     _say(f"  wrote {table.train(closure, field, folder / MODELS)}")
         finally:
-            result = _refreshed(folder, group, domain)
+            result = _refreshed(folder, group, domain, study)
     return result
 
 
@@ -156,12 +157,12 @@ def compare(folder: Path, assignments: Sequence[str] = ()) -> list[dict[str, Any
     """Every closure on one table's held-out samples, with details. Also writes closures.json."""
     with _opened(folder, assignments) as (group, domain, study):
         table = Table(group, chosen_table(study, list(group)), domain, study)
-        results = [
+        results: list[tuple[dict[str, Any], Any]] = [
             table.evaluate(closure, field)
             for field in table.fields
             for closure in fitted(baselines(), table.division, field)
         ]
-        for path, card in own_cards(group, domain)[0].items():
+        for path, card in own_cards(group, domain, study)[0].items():
             if not _comparable(card, table):
                 continue
             if card.entry is None:  # Its job was killed.
@@ -172,7 +173,7 @@ def compare(folder: Path, assignments: Sequence[str] = ()) -> list[dict[str, Any
         content = {"table": table.name, "fingerprint": table.fingerprint, "closures": entries}
         with replacing(folder / COMPARISON_FILE) as partial:
             partial.write_text(json.dumps(content, allow_nan=False), encoding="utf-8")
-        _refreshed(folder, group, domain)
+        _refreshed(folder, group, domain, study)
     return entries
 
 
@@ -182,10 +183,10 @@ def read_comparison(folder: Path) -> list[dict[str, Any]]:
     if not path.is_file():
         return []
     content = json.loads(path.read_text(encoding="utf-8"))
-    with open_run_file(folder) as (file, domain, _, _):
+    with open_run_file(folder) as (file, domain, study, _):
         dataset = file.get(f"subgrid/{content['table']}")
-        same = dataset and fingerprint(open_samples(dataset, domain)) == content["fingerprint"]
-    return content["closures"] if same else []
+        now = dataset and fingerprint(open_samples(dataset, domain), study["subgrid"]["held_out"])
+    return content["closures"] if now == content["fingerprint"] else []
 
 
 def _comparable(card: Card, table: Table) -> bool:
@@ -210,12 +211,12 @@ def _opened(folder: Path, assignments: Sequence[str]) -> Iterator[tuple[h5py.Gro
         yield file["subgrid"], domain, study
 
 
-def _refreshed(folder: Path, group: h5py.Group, domain: Domain) -> Result:
+def _refreshed(folder: Path, group: h5py.Group, domain: Domain, study: Study) -> Result:
     """Summarising afresh would undo a later `turbhpc discover`, so only our part is replaced."""
     if not (folder / SUMMARY_FILE).exists():
         return summarise_run(folder)
     summary = read_summary(folder)
-    list_models(group, domain, summary)
+    list_models(group, domain, study, summary)
     write_summary(folder, summary)
     return Result(folder, summary)
 

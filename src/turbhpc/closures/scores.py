@@ -47,8 +47,8 @@ def divide(samples: Samples, held_out: float, random_seed: int | None = None) ->
     if random_seed is None and len(samples):
         training, test = samples.split(held_out)
     else:
-        held = np.random.default_rng(random_seed).permutation(len(samples))
-        held = held < held_out * len(samples)
+        order = np.random.default_rng(random_seed).permutation(len(samples))
+        held = order < held_out * len(samples)
         training, test = samples.select(~held), samples.select(held)
     if 0 < len(test) < FEW_SAMPLES:
         notes.append(
@@ -198,7 +198,7 @@ def score_closures(
             "With one snapshot none can be held out: closures are scored on all of it, "
             "and those that need fitting are left out.",
         ]
-    entries = []
+    entries: list[dict[str, Any]] = []
     for field in (None, *test.roles.scalars):
         entries += map(Examiner(test, field).entry, fitted(closures, division, field))
     return entries, notes

@@ -169,7 +169,12 @@ class SolarNetwork(Network):
         )
         [inputs] = tabulate(samples, lambda part: [scalers.inputs(paper_inputs(part))])
         remark = f"{zeros} diagonal stresses were not positive; the log took a small floor instead"
-        facts = {"field": None, "stencil": 3, "density": bool(samples.roles.density), "fields": []}
+        facts: dict[str, Any] = {
+            "field": None,
+            "stencil": 3,
+            "density": bool(samples.roles.density),
+            "fields": [],
+        }
         facts["remarks"] = [remark] * bool(zeros)
         for checkpoint, design in self.checkpoints(inputs, stress, scalers, study):
             yield self.restore(facts | design, checkpoint.weights | scalers._asdict())

@@ -8,10 +8,13 @@ import h5py
 from turbhpc.closures.files import MODELS, SUFFIX, Card, fingerprint, read_card
 from turbhpc.errors import InputError
 from turbhpc.grid.domain import Domain
+from turbhpc.study import Study
 from turbhpc.subgrid.samples import open_samples
 
 
-def own_cards(group: h5py.Group, domain: Domain) -> tuple[dict[Path, Card], list[str]]:
+def own_cards(
+    group: h5py.Group, domain: Domain, study: Study
+) -> tuple[dict[Path, Card], list[str]]:
     """The cards of the models that were made from this run's samples, and notes on the others."""
     cards, notes = {}, []
     for path in sorted(Path(group.file.filename).parent.glob(f"{MODELS}/*{SUFFIX}")):
@@ -20,17 +23,17 @@ def own_cards(group: h5py.Group, domain: Domain) -> tuple[dict[Path, Card], list
         except InputError as error:
             notes.append(f"A model was left out: {error}.")
             continue
-        name = card.table_name
-        if name in group and card.table == fingerprint(open_samples(group[name], domain)):
+        samples = card.table_name in group and open_samples(group[card.table_name], domain)
+        if samples and card.table == fingerprint(samples, study.subgrid.held_out):
             cards[path] = card
         else:
             notes.append(f"{MODELS}/{path.name} was made from other samples, and is left out.")
     return cards, notes
 
 
-def list_models(group: h5py.Group, domain: Domain, summary: dict[str, Any]) -> None:
+def list_models(group: h5py.Group, domain: Domain, study: Study, summary: dict[str, Any]) -> None:
     """Bring the trained models' entries and notes up to date, and leave the rest as it is."""
-    cards, notes = own_cards(group, domain)
+    cards, notes = own_cards(group, domain, study)
     entries = [entry for entry in summary["closures"] if "file" not in entry]
     for path, card in cards.items():
         file = f"{MODELS}/{path.name}"

@@ -106,9 +106,8 @@ class Samples:
         for batch in self.batches(_ROWS_PER_TRANSFER):
             for name in rows.dtype.names or ():
                 cut = self.domain.dimension if name.startswith(("velocity", "stencil:")) else 0
-                rows[name][first : first + len(batch)] = batch[name][
-                    ..., *[inner] * (cut + (name == "offsets"))
-                ]
+                where: Any = (..., *[inner] * (cut + (name == "offsets")))
+                rows[name][first : first + len(batch)] = batch[name][where]
             first += len(batch)
         return replace(self, rows=rows)
 
