@@ -1,6 +1,6 @@
 """CPU time of whole block-stress fields against NumPy, and of the sampling analysis.
 
-usage: hpc/run python hpc/benchmarks/block_stress.py [fields | samples | many | cube]
+usage: hpc/run python hpc/benchmarks/block_stress.py [fields | samples | live | many | cube]
 """
 
 import argparse
@@ -15,6 +15,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+import turbhpc
 from turbhpc.grid.axes import ChebyshevAxis, FourierAxis
 from turbhpc.grid.domain import Domain, Field, box_slices, whole
 from turbhpc.grid.frames import Frame, Stamp
@@ -88,6 +89,22 @@ def samples():
             )
 
 
+def live():
+    """A run of 500 steps takes 6 snapshots. The first also loads numba, unless discovery has."""
+    from turbhpc.cases.convection import build_solver
+
+    for grid in [(128, 48), (256, 96), (32, 32, 24)]:
+        solver = build_solver(load_study(options={"case.grid": grid}).case, None)
+        step = seconds(solver.step, 1e-3, repeats=12)
+        options = {"only": "subgrid", "subgrid.every": 1}
+        with tempfile.TemporaryDirectory() as run, turbhpc.attach(solver, output=run, **options):
+            first, *later = (seconds(solver.step, 1e-3) - step for _ in range(6))
+        print(
+            f"{grid}: first {1e3 * first:.0f} ms, then {1e3 * np.mean(later):.0f} ms; "
+            f"6 of those are {6 * np.mean(later) / (500 * step):.2%} of 500 steps"
+        )
+
+
 def many():
     """The solar paper's count: 1.8 million samples from 25 snapshots."""
     axes = tuple(FourierAxis(name, 96, 0, 1) for name in "xyz")
@@ -131,7 +148,7 @@ def cube():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (fields, samples, many, cube)}
+    parts = {part.__name__: part for part in (fields, samples, live, many, cube)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", nargs="?", choices=parts, default="fields")
     parts[parser.parse_args().part]()
