@@ -15,7 +15,7 @@ from turbhpc.pipeline.checkpoint import Checkpoint
 from turbhpc.study import load_study
 
 RUN, STEPS, LOG = Path("disk/run"), Path("steps"), Path("job.log")
-INTERVAL = 0.3
+INTERVAL = 0.5
 CASE = ("grid=32,24", "rayleigh=2e4", "noise=1", "spin_up=0.5", "courant=0.2")
 SETTINGS = [*(f"case.{setting}" for setting in CASE), "discovery.every=3", "discovery.max_rows=300"]
 
@@ -71,7 +71,7 @@ def kill_once(chance):
     for partial in RUN.glob("*.part"):
         if partial.stat().st_mtime < time.time() - 1:  # From the last kill.
             partial.unlink(missing_ok=True)
-    time.sleep(chance.uniform(0, 3 * INTERVAL))
+    time.sleep(chance.uniform(0, 4 * INTERVAL))
     pids = sorted({pid for pid, *_ in steps()})
     if aim := chance.choice([None, None, "checkpoint.bin.part", "run.h5.part"]):
         wait_until(job, (RUN / aim).exists, pause=1e-4)
@@ -125,9 +125,7 @@ def check(kills):
     for ranks, output in ((2, RUN), (1, "whole")):
         assert start(ranks, end, output, interval=1e6).wait(600) == 0, LOG.read_text()
     worst = max(differences(RUN, "whole").values())
-    print(
-        f"After {saved_clock()['iteration']} steps it differs from an undisturbed run by {worst:.0e}"
-    )
+    print(f"After {saved_clock()['iteration']} steps an undisturbed run differs by {worst:.0e}")
     assert worst < 1e-9
 
 

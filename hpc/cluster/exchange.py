@@ -1,9 +1,5 @@
-"""mpiexec -n 400 python exchange.py: the exchange and the reduction at the paper's full sizes.
+"""For forked.py: the exchange and the reduction on the paper's two grids, at full size."""
 
-It loads neither numba nor HDF5, so that 400 ranks fit in one machine's memory.
-"""
-
-import functools
 import operator
 
 import numpy as np
@@ -13,6 +9,7 @@ from turbhpc.parallel import Exchange, Ranks, mpi_library
 
 GRIDS = ((1024, 384), (128, 128, 192))
 HALO = 6  # A stencil of three cells of width 4 reaches across up to six other ranks.
+on_one_rank = {}
 
 
 def field(grid, box):
@@ -30,24 +27,28 @@ def project(grid, box):
     return sums
 
 
-ranks = Ranks.world()
-ranks.abort_on_uncaught_exception()
-for grid in GRIDS:
-    owned = blocks(grid, ranks.size)
-    wanted = [tuple(range(c.start - HALO, c.stop + HALO) if c else c for c in box) for box in owned]
-    mine, around = owned[ranks.rank], wanted[ranks.rank]
-    fetched = Exchange(ranks, grid, owned, wanted)(field(grid, mine))
-    with ranks.together():
-        assert np.array_equal(fetched, field(grid, around))
-    total = ranks.merge_to_leader(project(grid, mine), operator.add)
-    if ranks.leads:
+def prepare():
+    for grid in GRIDS:
         planes = ((range(i, i + 1), *map(range, grid[1:])) for i in range(grid[0]))
-        alone = functools.reduce(operator.add, (project(grid, plane) for plane in planes))
-        error = np.abs(total - alone).max() / np.sqrt(np.prod(grid))
-        assert error < 1e-13
-        empty = sum(not all(box) for box in owned)
-        print(
-            f"ok: {grid} on {ranks.size} ranks of {mpi_library()}, {empty} of them empty: "
-            f"the exchange is exact, and sums differ from one rank's by {error:.0e}",
-            flush=True,
-        )
+        on_one_rank[grid] = sum(project(grid, plane) for plane in planes)
+
+
+def main():
+    ranks = Ranks.world()
+    for grid in GRIDS:
+        owned = blocks(grid, ranks.size)
+        wanted = [tuple(c and range(c.start - HALO, c.stop + HALO) for c in box) for box in owned]
+        mine, around = owned[ranks.rank], wanted[ranks.rank]
+        fetched = Exchange(ranks, grid, owned, wanted)(field(grid, mine))
+        with ranks.together():
+            assert np.array_equal(fetched, field(grid, around))
+        total = ranks.merge_to_leader(project(grid, mine), operator.add)
+        if ranks.leads:
+            error = np.abs(total - on_one_rank[grid]).max() / np.sqrt(np.prod(grid))
+            assert error < 1e-13
+            empty = sum(not all(box) for box in owned)
+            print(
+                f"ok: {grid} on {ranks.size} ranks of {mpi_library()}, {empty} of them empty: "
+                f"the exchange is exact, and sums differ from one rank's by {error:.0e}",
+                flush=True,
+            )

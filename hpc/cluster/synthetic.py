@@ -1,4 +1,4 @@
-"""mpiexec -n N python synthetic.py: every analysis on synthetic frames, and its traffic.
+"""For forked.py: every analysis on synthetic frames, and its traffic.
 
 Runs go in 2d-N and 3d-N. Those on more than one rank are compared with 2d-1 and 3d-1.
 """
@@ -131,9 +131,13 @@ def report(label, ranks, mine):
         )
 
 
-MPI.pickle.__init__(dumps, loads)
-Recorder.collect, Reduction._merge = timed(Recorder.collect), timed(Reduction._merge)
-world = Ranks(Counting(MPI.COMM_WORLD))
-world.abort_on_uncaught_exception()
-for name, grid in GRIDS.items():
-    analyse(name, grid, world)
+def prepare():
+    MPI.pickle.__init__(dumps, loads)
+    Recorder.collect, Reduction._merge = timed(Recorder.collect), timed(Reduction._merge)
+    for name, grid in GRIDS.items():
+        analyse(name, grid, Ranks())
+
+
+def main():
+    for name, grid in GRIDS.items():
+        analyse(name, grid, Ranks(Counting(MPI.COMM_WORLD)))

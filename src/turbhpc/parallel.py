@@ -19,6 +19,7 @@ from turbhpc.grid.domain import Box, box_shape
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.002
+_MERGE_TAG = 29557
 
 
 def _mpi() -> Any:
@@ -87,7 +88,16 @@ class Ranks:
 
     def merge_to_leader(self, value: T, merge: Callable[[T, T], T]) -> T | None:
         """Combine the ranks' values up a binary tree. Only the leader gets the result."""
-        return value if self.size == 1 else self.comm.reduce(value, op=merge)
+        # mpi4py's own reduce copies every value, and lets a rank send at every level of the tree.
+        distance = 1
+        while distance < self.size:
+            if self.rank & distance:
+                self.comm.send(value, self.rank - distance, _MERGE_TAG)
+                return None
+            if self.rank + distance < self.size:
+                value = merge(value, self.comm.recv(None, self.rank + distance, _MERGE_TAG))
+            distance *= 2
+        return value
 
     def on_leader(self, work: Callable[[], T]) -> T:
         """Run `work` on the leader, and give every rank its result or its error."""

@@ -1,0 +1,73 @@
+"""python forked.py MODULE N...: run MODULE.main() on N MPI ranks, more than would otherwise fit.
+
+A rank's memory is mostly imported and compiled code. So this process calls MODULE.prepare() and
+then forks the ranks, which share those pages. What mpiexec starts is a stub for each rank, which
+hands over its environment and its connection to the launcher.
+"""
+
+import gc
+import importlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import traceback
+
+import mpi4py
+
+mpi4py.rc.initialize = False
+from mpi4py import MPI  # noqa: E402
+
+ADDRESS = "ranks.socket"
+STUB = f"""
+import json, os, socket, sys
+link = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+link.connect({ADDRESS!r})
+launcher = [int(os.environ["PMI_FD"])] if "PMI_FD" in os.environ else []
+socket.send_fds(link, [json.dumps(dict(os.environ)).encode()], launcher)
+sys.exit(link.recv(2) != b"ok")
+"""
+
+
+def be_a_rank(link, work):
+    try:
+        environment, launcher, *_ = socket.recv_fds(link, 1 << 20, 1)
+        os.environ.update(json.loads(environment) | {"PMI_FD": str(fd) for fd in launcher})
+        MPI.Init()
+        work()
+        MPI.Finalize()
+        link.send(b"ok")
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(0)
+
+
+def launch(server, count, work):
+    job = subprocess.Popen(["mpiexec", "-n", str(count), sys.executable, "-S", "-c", STUB])
+    children = []
+    try:
+        for _ in range(count):
+            with server.accept()[0] as link:
+                children.append(os.fork() or be_a_rank(link, work))
+        if job.wait():
+            sys.exit(f"FAILED on {count} ranks")
+    finally:
+        job.terminate()
+        for child in children:
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+
+
+signal.signal(signal.SIGTERM, signal.default_int_handler)
+module = importlib.import_module(sys.argv[1])
+module.prepare()
+gc.freeze()
+with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as server:
+    server.bind(ADDRESS)
+    server.listen(1024)
+    server.settimeout(300)
+    for count in sys.argv[2:]:
+        launch(server, int(count), module.main)
