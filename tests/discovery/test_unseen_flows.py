@@ -4,6 +4,8 @@ import flows
 import numpy as np
 import pytest
 from laws import assert_laws, laws_of, walls_of
+from turbhpc.cases.convection import background_fields, build_solver
+from turbhpc.study.case import CaseSettings
 
 import turbhpc
 
@@ -136,3 +138,11 @@ def test_a_found_model_runs_in_dedalus_and_follows_the_original():
         problem.add_equation(relation.to_dedalus())
     flows.Flow(problem.build_solver("RK443"), flow.dt, []).run(200)
     np.testing.assert_allclose(a["c"], flow.solver.state[0]["c"], atol=1e-4)
+
+
+def test_strong_mean_profiles_give_no_constraint_but_the_true_one():
+    """Powers of a nearly hydrostatic pressure can fit any function of height."""
+    case = CaseSettings(kind="stratified", grid=(24, 32), rayleigh=3e4, aspect=2)
+    solver = build_solver(case)
+    flow = flows.Flow(solver, 0.1, [], background_fields(solver, case))
+    assert_laws(analyse(flow, 400, start=25), [{"rho*div(u)": 1, "u@grad(rho)": 1}])

@@ -93,7 +93,7 @@ class Candidates:
         return {*self.time_offsets(columns, coefficients), *filter(self.is_nuisance, columns)}
 
     def diffusion(self, column: int) -> list[int]:
-        """For a plain rate, the columns that hold its field's Laplacian or a part of that."""
+        """For a plain rate, the columns of its field's Laplacian, a part of it, or grad(div)."""
         rate = self.terms[column]
         monomials = [monomial for polynomial in rate.components for monomial in polynomial]
         if not time_order(rate) or any(len(m) != 1 or any(m[0].space) for m in monomials):
@@ -103,7 +103,10 @@ class Candidates:
             tuple({(f._replace(space=order, time=0),): 1.0 for order in some} for (f,) in monomials)
             for some in [*([order] for order in orders), orders]
         ]
-        return [other for other, term in enumerate(self.terms) if term.components in forms]
+        bulk = [f"grad(div({name}))" for name in fields_of(rate)]
+        return [
+            c for c, term in enumerate(self.terms) if term.components in forms or term.name in bulk
+        ]
 
     def time_offsets(self, columns: Sequence[int], coefficients: np.ndarray) -> dict[int, float]:
         """dt(X) beside X, by less than a step, only says that X was stored early or late."""

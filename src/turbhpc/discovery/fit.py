@@ -106,6 +106,17 @@ class Fit:
             shifts.append(self._inverse @ pull)
         return np.std(shifts, axis=0) * np.sqrt(len(shifts) - 1)
 
+    def changes(self, rows: Array) -> Array:
+        """Weighted rows, less their mean over time at each place."""
+        _, place = np.unique(self.system.place, return_inverse=True)
+        mean = np.bincount(place, rows * self.weights) / np.bincount(place, self.weights**2)
+        return rows - self.weights * mean[place]
+
+    @cached_property
+    def largest_change(self) -> float:
+        """How much the term that changes most does so."""
+        return max(float(np.linalg.norm(self.changes(rows))) for rows in self.contributions.T)
+
     def stands_clear(self, factor: float) -> Array:
         """For each term, whether its strongest rows exceed those of its own noise by `factor`.
 

@@ -21,14 +21,15 @@ class Law:
     fit: Fit
     search: Search
     up_to_gradient: bool = False
-    curl_fit: Fit | None = None
+    stages: list[tuple[Search, Fit]] = field(default_factory=list)
+    """If its terms were selected in two stages: on the curl rows, and then the gradients."""
     doubt: str | None = None
     in_play: list[int] = field(default_factory=list)
 
     @property
     def first_fit(self) -> Fit:
         """The fit on the rows that `search` works with."""
-        return self.curl_fit or self.fit
+        return self.stages[0][1] if self.stages else self.fit
 
     @property
     def terms(self) -> list[Term]:
@@ -44,9 +45,10 @@ class Law:
 
     @property
     def is_explicit(self) -> bool:
-        """Whether it holds the rate of no other field than its first term's."""
+        """Whether it gives the rate of one field, and holds the rate of no other."""
         own = fields_of(self.terms[0])
-        return all(fields_of(term) == own for term in self.terms if is_rate(term))
+        rates = [term for term in self.terms if is_rate(term)]
+        return self.terms[0] in rates and all(fields_of(term) == own for term in rates)
 
     @property
     def poor_fit(self) -> str:

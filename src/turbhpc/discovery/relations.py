@@ -10,7 +10,7 @@ from turbhpc.discovery.candidates import CURL, time_order
 from turbhpc.discovery.fit import Fit
 from turbhpc.discovery.law import Law, leading_term
 from turbhpc.discovery.residuals import residual_maps
-from turbhpc.discovery.selection import is_law
+from turbhpc.discovery.selection import LARGE_SHARE, is_law
 from turbhpc.terms import Term
 
 # A bound is this many standard errors beyond the estimate.
@@ -19,6 +19,7 @@ BOUND = 4.0
 SUSPECT, SUSPECT_SHARE = 3.5, 1e-3
 # Putting the means back leaves small remainders of terms that cancel. A real one gains far more.
 LOWER_TERM_GAIN = 20.0
+CONSTRAINT_GAIN = 30.0
 
 _STEPPER_ERRORS = ("time-stepper dissipation", "time-stepper dispersion")
 
@@ -78,6 +79,7 @@ def add_law(law: Law, summary: dict[str, Any]) -> dict[str, Any]:
         noise_limited=centred.noise_limited,
         **residual_maps(law),
     )
+    law.doubt = law.doubt or _doubt(entry)
     if law.doubt:
         entry["reason"] = law.doubt
         summary["withheld"].append(entry)
@@ -85,6 +87,17 @@ def add_law(law: Law, summary: dict[str, Any]) -> dict[str, Any]:
         summary["relations"].append(entry)
         summary["artefacts"] += artefacts
     return entry
+
+
+def _doubt(entry: dict[str, Any]) -> str | None:
+    for name, frequency in entry["frequency"].items():
+        if frequency < 0.5 and entry["shares"][name] > LARGE_SHARE:
+            return f"{name} is selected from only {frequency:.0%} of the halves of the data"
+    # A constraint has no error from the time stepper, so a long one that is not exact is a fit.
+    limit = CONSTRAINT_GAIN ** (1.0 - len(entry["terms"]))
+    if entry["kind"] == "constraint" and not entry["noise_limited"] and entry["residual"] > limit:
+        return "a constraint with so many terms should hold more exactly"
+    return None
 
 
 def _reading_order(fit: Fit, place: int, terms: Sequence[Term]) -> tuple[int, int]:
@@ -126,8 +139,10 @@ def _bounds(law: Law, fit: Fit) -> dict[int, float]:
         trial = fit.adding(column)
         if trial.significance[-1] > SUSPECT and trial.shares[-1] > SUSPECT_SHARE:
             bounds[column] = _bound(trial, -1)
-    for column in set(law.candidates.diffusion(fit.terms[0])) - set(fit.terms):
-        bounds[column] = _bound(fit.adding(column), -1)
+    visible = law.search.allowed if law.up_to_gradient else law.in_play
+    for column in law.candidates.diffusion(fit.terms[0]):
+        if column in visible and column not in fit.terms:
+            bounds[column] = _bound(fit.adding(column), -1)
     return bounds
 
 
@@ -141,6 +156,8 @@ def _in_raw_variables(law: Law, centred: Fit) -> Fit:
     # Only terms that centring may have added, or made necessary, are judged again.
     lower = {c for column in centred.terms for c in candidates.in_raw_variables([column])[1:]}
     settled = [c for c in columns if c not in lower or c in law.search.required]
+    if not law.evolves:  # The leading term may be one of those that cancel.
+        columns = [*settled, *(column for column in columns if column not in settled)]
     search = replace(law.search, system=system, required=settled, gain=LOWER_TERM_GAIN)
     fit = search.prune(Fit(system, columns, centred.weights), reweight=False)
     leader = leading_term(fit, candidates)
@@ -148,10 +165,11 @@ def _in_raw_variables(law: Law, centred: Fit) -> Fit:
 
 
 def _frequencies(law: Law, centred: Fit) -> dict[int, float]:
-    search = replace(law.search, system=centred.system)
-    if not law.up_to_gradient:
-        search = replace(search, allowed=law.in_play)
-    return dict(zip(centred.terms, search.frequencies(centred).tolist(), strict=True))
+    return {
+        column: float(frequency)
+        for search, fit in law.stages or [(law.search, centred)]
+        for column, frequency in zip(fit.terms, search.frequencies(fit), strict=True)
+    }
 
 
 def _artefact(

@@ -71,8 +71,8 @@ class Rows:
         self._values = np.hstack([group["values"][()][keep], ones])
         self._noise = np.hstack([group["noise"][()][keep] * group["noise_scale"][()], 0 * ones])
         per_row = (group[key][()][keep] for key in _PER_ROW)
-        self._window, self.start, self.stop, self.duration, self.step = per_row
-        self.first, self.width, self.power = (group[key][()][self._window] for key in _PER_WINDOW)
+        self.window, self.start, self.stop, self.duration, self.step = per_row
+        self.first, self.width, self.power = (group[key][()][self.window] for key in _PER_WINDOW)
         if not any(map(self._is_noisy, domain.components)):
             self._noise[:] = 0
 
@@ -96,7 +96,7 @@ class Rows:
             if levels.max() > 2.5 * levels.min():
                 return False
         # If frames are too far apart to resemble each other, all of the flow passes for noise.
-        _, same, counts = np.unique(self._window, return_inverse=True, return_counts=True)
+        _, same, counts = np.unique(self.window, return_inverse=True, return_counts=True)
         change = values - (np.bincount(same, values) / counts)[same]
         repeats = len(self) - len(counts)
         return not repeats or np.mean(noise**2) < 0.3 * np.sum(change**2) / repeats

@@ -21,6 +21,7 @@ SIGNIFICANT = 5.0
 PRECISE = 1e-3
 # Even then, the largest term must stand this far above the noise.
 CLEAR_OF_NOISE = 3.0
+LARGE_SHARE = 0.1
 RESAMPLES = 12
 
 
@@ -212,9 +213,23 @@ def is_law(fit: Fit, tolerance: float = PRECISE) -> bool:
         holds |= group_rms(fit.residual, labels) < 2 * group_rms(fit.noise, labels)
         if not holds.all():
             return False
-    if fit.misfit(groups.kind).max() < tolerance:
-        return True
-    return _holds_above_noise(fit)
+    if fit.misfit(groups.kind).max() >= tolerance:
+        return _holds_above_noise(fit)
+    return _follows_changes(fit, 10 * tolerance) and not _is_polynomial_fit(fit)
+
+
+def _follows_changes(fit: Fit, tolerance: float) -> bool:
+    """Strong mean profiles, such as a hydrostatic pressure, must not hide a misfit in the flow."""
+    steady = fit.largest_change < 1e-7 * np.linalg.norm(fit.contributions, axis=0).max()
+    floor = 2 * np.linalg.norm(fit.noise) + 10 * np.linalg.norm(fit.round_off)
+    misfit = np.linalg.norm(fit.changes(fit.residual))
+    return bool(steady or misfit < tolerance * fit.largest_change + floor)
+
+
+def _is_polynomial_fit(fit: Fit) -> bool:
+    """Enough smooth terms fit any smooth profile. It shows when a large one can be spared."""
+    weak = np.array(fit.terms)[(fit.shares > LARGE_SHARE) & (fit.gains < 1 / PRECISE)]
+    return any(fit.without(column).relative_residual < PRECISE for column in weak)
 
 
 def _holds_above_noise(fit: Fit) -> bool:

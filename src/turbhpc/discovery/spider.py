@@ -162,7 +162,7 @@ class Spider:
         weights = plain.first_weights(known)
         search = replace(search, max_terms=MOST_GRADIENT_TERMS + 1, nuisances={})
         search, extra = with_offsets(search, search.best(remainder, weights), candidates)
-        offsets = search.nuisances
+        stages, offsets = [(law.search, law.fit), (search, extra)], search.nuisances
         terms = list(dict.fromkeys([*known, *extra.terms[1:]]))
         whole = Fit(candidates.plain, terms, extra.weights)
         if not is_law(whole, tolerance_for(whole, candidates)):
@@ -181,7 +181,7 @@ class Spider:
         # Otherwise pressure's own error is systematic, and must not reach the other terms.
         weights[~on_curl] *= 1e-3
         return replace(
-            law, fit=search.prune(Fit(both, terms, weights), reweight=False), curl_fit=law.fit
+            law, fit=search.prune(Fit(both, terms, weights), reweight=False), stages=stages
         )
 
 
@@ -201,4 +201,8 @@ def _may_be_chance(law: Law) -> bool:
         return False
     if any(map(candidates.squares_noise, fit.terms)):
         return True
-    return fit.relative_residual > (UNUSUAL_EQUATION if law.evolves else CONSTRAINT_IN_NOISE)
+    if law.evolves:
+        return fit.relative_residual > UNUSUAL_EQUATION
+    # A field whose changes are lost in the noise would pass for a function of the others' means.
+    unchanging = fit.largest_change < CLEAR_OF_NOISE * np.linalg.norm(fit.noise)
+    return bool(unchanging) or fit.relative_residual > CONSTRAINT_IN_NOISE

@@ -158,7 +158,20 @@ def find_identities(spaces: Sequence[Candidates], result: Survey) -> dict[Term, 
 
 
 def _next_laws(laws: Sequence[Law]) -> list[Law]:
-    """The most precise relation or, since they may share terms, all such evolution equations."""
+    """The evolution equations that are unique already, or else the most precise relation.
+
+    Equations go together since they may share terms. One with a rival waits for the constraints,
+    whose corollaries may be all that the rival is.
+    """
+    if unique := [law for law in laws if law.is_explicit and not find_rival(law)]:
+        return unique
+    # Any other equation for these fields is at best a derivative of theirs.
+    explained = {name for law in laws if law.is_explicit for name in fields_of(law.terms[0])}
+    laws = [
+        law
+        for law in laws
+        if law.is_explicit or not (law.evolves and fields_of(law.terms[0]) <= explained)
+    ]
     best = min(law.fit.relative_residual for law in laws)
     good = [
         law for law in laws if law.fit.noise_limited or law.fit.relative_residual <= ALIKE * best
@@ -178,10 +191,7 @@ def _next_laws(laws: Sequence[Law]) -> list[Law]:
             law.fit.relative_residual,
         ),
     )
-    if not is_rate(first.terms[0]):
-        return [first]
-    alone = [law for law in explicit if law.is_explicit]
-    return [first] if first not in alone else alone
+    return [first]
 
 
 def find_rival(law: Law) -> str | None:

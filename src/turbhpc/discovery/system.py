@@ -68,13 +68,17 @@ def group_rms(values: Array, labels: Array) -> Array:
 
 @dataclass(frozen=True)
 class System:
-    """Arrays (row, column). `window` gives each row's place in Rows."""
+    """Arrays (row, column). `window` gives each row's number in Rows.
+
+    Rows with the same `place` have the same test function in space, at different times.
+    """
 
     values: Array
     noise: Array
     round_off: Array
     groups: Groups
     window: Array
+    place: Array
 
     @classmethod
     def build(
@@ -87,7 +91,8 @@ class System:
         )
         window = np.tile(np.arange(len(rows)), len(tests))
         kind = np.repeat(kinds, len(rows))
-        return cls(values, noise, round_off, Groups.of(rows).take(window, kind), window)
+        place = (rows.window * len(tests) + np.arange(len(tests))[:, None]).ravel()
+        return cls(values, noise, round_off, Groups.of(rows).take(window, kind), window, place)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -98,7 +103,14 @@ class System:
     def where(self, mask: Array) -> "System":
         values, noise, round_off = (np.asfortranarray(a[mask]) for a in self._arrays)
         kind = np.unique(self.groups.kind[mask], return_inverse=True)[1]
-        return System(values, noise, round_off, self.groups.take(mask, kind), self.window[mask])
+        return System(
+            values,
+            noise,
+            round_off,
+            self.groups.take(mask, kind),
+            self.window[mask],
+            self.place[mask],
+        )
 
     def with_sum(self, columns: Sequence[int], coefficients: Array) -> "System":
         """The same with one more column: a fixed combination of others."""
