@@ -4,10 +4,10 @@ import flows
 import numpy as np
 import pytest
 from laws import assert_laws, laws_of, walls_of
-from turbhpc.cases.convection import background_fields, build_solver
-from turbhpc.study.case import CaseSettings
 
 import turbhpc
+from turbhpc.cases.convection import background_fields, build_solver
+from turbhpc.study.case import CaseSettings
 
 
 def analyse(flow, steps, **options):

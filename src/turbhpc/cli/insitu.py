@@ -1,16 +1,12 @@
 """`turbhpc insitu`: analyse a built-in simulation or an ADIOS2 stream while it runs."""
 
 import argparse
-import sys
 
 import turbhpc
 from turbhpc.cli.data_options import add_data_options, data_options
 from turbhpc.cli.options import add_run_options, dry_run_ranks, study_from
-from turbhpc.errors import InputError, TurbhpcError
+from turbhpc.errors import InputError
 from turbhpc.parallel import Ranks
-
-# In one launch with a simulation, both programs split COMM_WORLD. The other's colour must differ.
-_COLOUR = 29557
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,17 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data_options(parser)
 
 
-def run(arguments: argparse.Namespace, world: Ranks) -> None:
-    ours = world.split(_COLOUR)
-    try:
-        _run(arguments, ours)
-    except TurbhpcError as error:
-        if ours.leads and not world.leads:  # The world's leader, who would report it, is not ours.
-            print(f"turbhpc: error: {error}", file=sys.stderr, flush=True)
-        raise
-
-
-def _run(arguments: argparse.Namespace, ranks: Ranks) -> None:
+def run(arguments: argparse.Namespace, ranks: Ranks) -> None:
     description = data_options(arguments)
     flags = {
         "stream.name": arguments.stream,

@@ -22,6 +22,9 @@ COMMANDS = {
     "init": "write a commented study file",
 }
 
+# In one launch with a simulation, both programs split COMM_WORLD. The other's colour must differ.
+_COLOUR = 29557
+
 # Before we or MPI add to it.
 GIVEN_ENVIRONMENT = dict(os.environ)
 
@@ -54,7 +57,7 @@ def main(words: Sequence[str] | None = None) -> int:
 
     ranks = None
     try:
-        ranks = Ranks.world()
+        ranks = Ranks.world().split(_COLOUR)
         arguments = _parser(words).parse_args(words)
         arguments.run(arguments, ranks)
     except TurbhpcError as error:

@@ -106,25 +106,25 @@ def _verdict_lines(verdict: Entry) -> list[str]:
 
 
 def _closure_table(closures: Sequence[Entry]) -> list[str]:
+    """Each model and target once, on the first filter that it was scored on."""
+
     def score(value: float | None, form: str) -> str:
         return "-" if value is None else format(value, form)
 
-    rows = [
-        [
-            f"{entry['target']} {entry.get('field') or ''}".strip(),
-            f"{entry['filter']} {entry['width']}",
-            f"{entry['model']} {entry['variant']}".strip(),
-            score(entry["scores"].get("mse"), ".2e"),
-            score(entry["scores"].get("r2"), " .3f"),
-            score(entry["scores"].get("correlation"), " .3f"),
-        ]
-        for entry in closures
-    ]
-    return (
-        _table([["target", "filter", "model", "MSE", " R^2", " correlation"], *rows])
-        if rows
-        else []
-    )
+    rows: dict[tuple[str, str], list[str]] = {}
+    others: dict[str, None] = {}
+    for entry in closures:
+        target = f"{entry['target']} {entry.get('field') or ''}".strip()
+        model = f"{entry['model']} {entry['variant']}".strip()
+        filtered = f"{entry['filter']} {entry['width']}"
+        forms = {"mse": ".2e", "r2": " .3f", "correlation": " .3f"}
+        scores = [score(entry["scores"].get(key), form) for key, form in forms.items()]
+        if rows.setdefault((target, model), [target, filtered, model, *scores])[1] != filtered:
+            others[filtered] = None
+    if not rows:
+        return []
+    lines = _table([["target", "filter", "model", "MSE", " R^2", " correlation"], *rows.values()])
+    return lines + [f"summary.json also has the scores for {', '.join(others)}."] * bool(others)
 
 
 def _cost_line(summary: Entry, folder: Path) -> str:
