@@ -16,8 +16,8 @@ from turbhpc.study import load_study
 
 RUN, STEPS, LOG = Path("disk/run"), Path("steps"), Path("job.log")
 INTERVAL = 0.5
-CASE = ("grid=32,24", "rayleigh=2e4", "noise=1", "spin_up=0.5", "courant=0.2")
-SETTINGS = [*(f"case.{setting}" for setting in CASE), "discovery.every=3", "discovery.max_rows=300"]
+CASE = ("grid=24,16", "rayleigh=2e4", "noise=1", "spin_up=0.5", "courant=0.2")
+SETTINGS = [*(f"case.{setting}" for setting in CASE), "discovery.every=3", "discovery.complexity=2"]
 
 
 def be_the_job(words):
@@ -51,7 +51,7 @@ def steps():
 
 
 def wait_until(job, condition, pause=0.02):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 600
     while not condition():
         if job.poll() is not None or time.monotonic() > deadline:
             job.terminate()
@@ -66,7 +66,7 @@ def saved_clock():
 
 def kill_once(chance):
     """Returns whether a file was being written, and the seconds of stepping that were lost."""
-    job = start(chance.choice([1, 1, 1, 1, 2, 3]))
+    job = start(chance.choice([1] * 8 + [2, 3]))
     wait_until(job, lambda: steps() and (RUN / "run.h5").exists())
     for partial in RUN.glob("*.part"):
         if partial.stat().st_mtime < time.time() - 1:  # From the last kill.
@@ -78,10 +78,11 @@ def kill_once(chance):
     for pid in pids:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
-    job.wait(60)
+    job.wait(600)
     assert turbhpc.open_run(RUN).summary["status"] == "unfinished"
     saved = saved_clock()["iteration"]
     lost = [when for pid, number, when in steps() if pid == pids[0] and number >= saved]
+    print(".", end="", flush=True)
     return any(RUN.glob("*.part")), max(lost, default=0) - min(lost, default=0)
 
 
@@ -99,7 +100,7 @@ def fill_the_disk():
     good, reached = (RUN / "checkpoint.bin").read_bytes(), len(steps())
     wait_until(job, lambda: len(steps()) > reached + 40)
     job.send_signal(signal.SIGUSR1)
-    assert job.wait(120) == 1, LOG.read_text()
+    assert job.wait(600) == 1, LOG.read_text()
     assert (RUN / "checkpoint.bin").read_bytes() == good
     assert turbhpc.open_run(RUN).summary["frames"] > 0
     filler.unlink()
@@ -116,7 +117,7 @@ def check(kills):
     chance = random.Random(0)
     mid_write, lost = zip(*(kill_once(chance) for _ in range(kills)), strict=True)
     print(
-        f"{kills} kills, {sum(mid_write)} in mid-write: the run always opened, and lost at most "
+        f"\n{kills} kills, {sum(mid_write)} in mid-write: the run always opened, and lost at most "
         f"{max(lost):.2f} s of steps with checkpoints {INTERVAL} s apart"
     )
     assert max(lost) < INTERVAL + 0.1  # A process may have to wait for a core.

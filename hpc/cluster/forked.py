@@ -5,6 +5,7 @@ then forks the ranks, which share those pages. What mpiexec starts is a stub for
 hands over its environment and its connection to the launcher.
 """
 
+import ctypes
 import gc
 import importlib
 import json
@@ -20,6 +21,7 @@ import mpi4py
 mpi4py.rc.initialize = False
 from mpi4py import MPI  # noqa: E402
 
+PR_SET_PDEATHSIG = 1
 ADDRESS = "ranks.socket"
 STUB = f"""
 import json, os, socket, sys
@@ -33,8 +35,13 @@ sys.exit(link.recv(2) != b"ok")
 
 def be_a_rank(link, work):
     try:
+        # Ranks that outlived this launcher would wait for each other, and spin, for ever.
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        os.nice(19)
         environment, launcher, *_ = socket.recv_fds(link, 1 << 20, 1)
-        os.environ.update(json.loads(environment) | {"PMI_FD": str(fd) for fd in launcher})
+        os.environ.update(json.loads(environment))
+        if launcher:
+            os.environ["PMI_FD"] = str(launcher[0])
         MPI.Init()
         work()
         MPI.Finalize()
@@ -61,7 +68,6 @@ def launch(server, count, work):
             os.waitpid(child, 0)
 
 
-signal.signal(signal.SIGTERM, signal.default_int_handler)
 module = importlib.import_module(sys.argv[1])
 module.prepare()
 gc.freeze()

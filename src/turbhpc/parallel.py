@@ -1,5 +1,6 @@
 """All of turbhpc's MPI. The communicator is always passed in; None means one process."""
 
+import functools
 import math
 import sys
 import time
@@ -209,6 +210,8 @@ class Exchange:
 
 def _overlap(shape: Sequence[int], owned: Box, wanted: Box) -> tuple[Any, Any]:
     """Indices of the cells that two boxes share: within the owned one, and the wanted one."""
+    if not all(map(_meet, shape, owned, wanted)):  # As with most ranks, when there are many.
+        return _nowhere(len(shape))
     in_owned, in_wanted = [], []
     for size, have, want in zip(shape, owned, wanted, strict=True):
         cells = np.arange(want.start, want.stop) % size
@@ -216,6 +219,17 @@ def _overlap(shape: Sequence[int], owned: Box, wanted: Box) -> tuple[Any, Any]:
         in_owned.append(cells[shared] - have.start)
         in_wanted.append(shared)
     return np.ix_(*in_owned), np.ix_(*in_wanted)
+
+
+def _meet(size: int, have: range, want: range) -> bool:
+    ahead, behind = (have.start - want.start) % size, (want.start - have.start) % size
+    return bool(have and want) and (ahead < len(want) or behind < len(have))
+
+
+@functools.cache
+def _nowhere(dimension: int) -> tuple[Any, Any]:
+    index = np.ix_(*[np.zeros(0, int)] * dimension)
+    return index, index
 
 
 class Channel:
