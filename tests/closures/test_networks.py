@@ -5,7 +5,7 @@ import pytest
 import torch
 from closures.flows import sample, turbulence, unpacked
 
-from turbhpc.closures import invariant, solar
+from turbhpc.closures import invariant, profiles, solar
 from turbhpc.closures.classical import Gradient
 from turbhpc.closures.invariant import Invariant
 from turbhpc.closures.network import Recipe
@@ -140,3 +140,11 @@ def test_scores_of_the_truth_and_of_its_negative():
     assert wrong["backscatter"] == pytest.approx(1 - exact["true_backscatter"])
     viscous = examiner.entry(find_closure("smagorinsky"))["scores"]
     assert viscous["backscatter"] == 0
+
+
+@pytest.mark.parametrize(("factor", "warned"), [(1.0, False), (1.005, False), (1.1, True)])
+def test_cells_of_nearly_the_same_shape_are_not_outside_the_training_data(factor, warned):
+    shapes = np.repeat([0.9, 1.0, 1.3], 100)
+    known = profiles.profile({"cell shape 1": shapes})
+    comparison = profiles.compare(known, {"cell shape 1": factor * shapes})
+    assert bool(profiles.range_warnings(Invariant(), comparison)) == warned

@@ -16,6 +16,8 @@ MEDIAN = len(LEVELS) // 2
 # Of the training data itself, 0.2% lies outside the first and last level.
 OUTSIDE_SHARE = 0.05
 _ROUND_OFF = 1e-6
+# Layers of cells share one density or shape, so a slight shift must not put a whole layer outside.
+_MARGIN = 0.02
 _FREE_OF_UNITS = ("roughness", "cell shape")
 
 Profile = dict[str, list[float]]
@@ -55,10 +57,12 @@ def compare(reference: Profile, quantities: Mapping[str, Array]) -> dict[str, di
         slack = _ROUND_OFF * np.abs(known).max()
         below = np.searchsorted(values, known - slack, "left") / len(values)
         up_to = np.searchsorted(values, known + slack, "right") / len(values)
+        margin = slack + _MARGIN * (1 if name.startswith("cell shape") else np.ptp(known))
+        outside = (values < known[0] - margin) | (values > known[-1] + margin)
         result[name] = {
             "training": reference[name],
             "here": np.quantile(values, LEVELS).tolist(),
-            "outside": float(below[0] + 1 - up_to[-1]),
+            "outside": float(outside.mean()),
             "distance": float(np.maximum(below - LEVELS, LEVELS - up_to).max(initial=0)),
         }
     return result
