@@ -29,7 +29,7 @@ link = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 link.connect({ADDRESS!r})
 launcher = [int(os.environ["PMI_FD"])] if "PMI_FD" in os.environ else []
 socket.send_fds(link, [json.dumps(dict(os.environ)).encode()], launcher)
-sys.exit(link.recv(2) != b"ok")
+sys.exit([link.recv(2), link.recv(2)] != [b"ok", b""])
 """
 
 
@@ -46,6 +46,7 @@ def be_a_rank(link, work):
         work()
         MPI.Finalize()
         link.send(b"ok")
+        ctypes.CDLL(None).exit(0)  # MPICH takes leave of its launcher in a C exit handler.
     except BaseException:
         traceback.print_exc()
     finally:
