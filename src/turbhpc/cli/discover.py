@@ -9,7 +9,9 @@ from turbhpc.parallel import Ranks
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="RUN", type=Path, help="the run's folder")
-    parser.add_argument("--method", choices=["spider", "miosr", "sindy"], help="default: the study's")
+    parser.add_argument(
+        "--method", choices=["spider", "miosr", "sindy"], help="default: the study's"
+    )
     add_set_option(parser)
 
 
