@@ -20,12 +20,10 @@ BOX_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 class Details:
     """The bins and clusters depend on the samples alone, so closures can be set side by side."""
 
-    def __init__(self, examiner: Examiner) -> None:
+    def __init__(self, examiner: Examiner, clustered: bool = True) -> None:
         self._examiner, self._actual, test = examiner, examiner.actual, examiner.test
         self._names = component_names(test, examiner.field)
-        inputs = paper_inputs(test)
-        spread = inputs.std(axis=0)
-        self._clusters = cluster_labels((inputs - inputs.mean(0)) / np.where(spread, spread, 1), 0)
+        self._clusters = _clusters(test) if clustered else np.zeros(0, int)
         unit = examiner.unit
         logs = signed_log(self._actual, unit)
         edges = np.linspace(logs.min(axis=0) - 0.1, logs.max(axis=0) + 0.1, BINS + 1).T
@@ -101,6 +99,12 @@ class Details:
                 for name, values in state.items()
             },
         }
+
+
+def _clusters(samples: Samples) -> Array:
+    inputs = paper_inputs(samples)
+    spread = inputs.std(axis=0)
+    return cluster_labels((inputs - inputs.mean(0)) / np.where(spread, spread, 1), 0)
 
 
 def _state(samples: Samples) -> dict[str, Array]:

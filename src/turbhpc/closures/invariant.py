@@ -125,6 +125,7 @@ class Invariant(Network):
         power = float(np.square(tables[2], dtype=float).mean())
         loss = partial(_loss, target_pairs(domain.dimension, field), power)
         for checkpoint in Trainer(tables, study).descend(start, loss, _recipe(len(inputs))):
+            facts["losses"] = checkpoint.losses
             yield self.restore(facts, _folded(checkpoint.weights, whitening, gain))
 
 

@@ -56,6 +56,8 @@ class Checkpoint(NamedTuple):
     weights: dict[str, Array]
     parameters: dict[str, Parameter]
     """From which a further descent can start."""
+    losses: list[tuple[float, float]]
+    """Each epoch's training and validation loss. The list grows until the descent ends."""
 
 
 def activate(kind: str, values: Any) -> Any:

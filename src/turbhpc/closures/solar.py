@@ -177,6 +177,7 @@ class SolarNetwork(Network):
         }
         facts["remarks"] = [remark] * bool(zeros)
         for checkpoint, design in self.checkpoints(inputs, stress, scalers, study):
+            facts["losses"] = checkpoint.losses
             yield self.restore(facts | design, checkpoint.weights | scalers._asdict())
 
     @abstractmethod

@@ -92,15 +92,18 @@ class Trainer:
 
         optimiser = _optimiser(list(free.values()), recipe)
         best, waited, rate = math.inf, 0, recipe.rate
+        losses: list[tuple[float, float]] = []
         with _threads(self._settings.threads):
             for epoch in range(recipe.epochs):
+                total = 0.0
                 batches = self._tensor(self._rng.permutation(self._fitted)).split(recipe.batch)
                 for step, rows in enumerate(batches):
                     done = (epoch + (step + 0.5) / len(batches)) / recipe.epochs
                     annealing = min(20 * done, 1 - done) if recipe.schedule == "annealed" else 1
                     optimiser.param_groups[0]["lr"] = rate * annealing
                     optimiser.zero_grad()
-                    loss(weights(), *self._rows(rows)).backward()
+                    (error := loss(weights(), *self._rows(rows))).backward()
+                    total += len(rows) * error.detach()
                     if recipe.clip:
                         torch.nn.utils.clip_grad_norm_(free.values(), recipe.clip, foreach=True)
                     optimiser.step()
@@ -112,11 +115,12 @@ class Trainer:
                         f"the loss diverged in epoch {epoch + 1}; "
                         f"set closure.learning_rate below {recipe.rate:g}"
                     )
+                losses.append((float(total) / len(self._fitted), value))
                 waited += 1
                 if value < best:
                     best, waited = value, 0
                     kept = {name: p._replace(free=_array(free[name])) for name, p in start.items()}
-                    yield Checkpoint(value, {name: _array(w) for name, w in now.items()}, kept)
+                    yield Checkpoint(value, {n: _array(w) for n, w in now.items()}, kept, losses)
                 if waited >= recipe.patience:
                     if recipe.schedule != "adaptive" or rate <= 1e-6:
                         return
