@@ -10,6 +10,7 @@ import numpy as np
 
 from turbhpc.diagnostics.history import History
 from turbhpc.diagnostics.lines import Lines, field_slices, on_own_grid, plain_factors, spread
+from turbhpc.diagnostics.picture import MOST_FIELDS, MOST_POINTS, Patch, Plane
 from turbhpc.diagnostics.spectra import energy_spectrum, grid_scale_flatness, regions, tau_energies
 from turbhpc.diagnostics.verdict import judge
 from turbhpc.grid.axes import ChebyshevAxis
@@ -33,10 +34,12 @@ class Share(NamedTuple):
     """For each vector, the volume means of its divergence squared and of its gradient squared."""
     crossings: Array
     """For each vector, the most cells per unit time that it would carry anything across."""
+    patches: list[Patch]
 
 
 class DiagnosticsAnalysis:
     dense = False
+    most_bytes = 4 * MOST_FIELDS * MOST_POINTS
 
     def __init__(self, domain: Domain, study: Study) -> None:
         self.every = study.diagnostics.every
@@ -44,6 +47,8 @@ class DiagnosticsAnalysis:
         self._vectors = [field.name for field in domain.fields if field.rank == 1]
         self._axes = [a for a, axis in enumerate(domain.axes) if axis.size >= FEWEST_POINTS]
         self._history: History[dict[str, Any]] = History(MOST_FRAMES)
+        self._plane = Plane(domain, {*study.discovery.known, *study.discovery.profiles})
+        self._picture: tuple[float, Array] | None = None
 
     def reduce(self, frame: Frame) -> Share:
         domain, box = self._domain, frame.block.fine_box
@@ -62,6 +67,7 @@ class DiagnosticsAnalysis:
             [lines.gather([*plain, *divergences], box) for lines in self._lines(frame.stamp)],
             np.array(squares),
             np.array([_crossing_rate(domain, box, plain[parts[name]]) for name in timed]),
+            self._plane.gather(plain, box),
         )
 
     def merge(self, first: Share, second: Share) -> Share:
@@ -69,6 +75,7 @@ class DiagnosticsAnalysis:
             [a + b for a, b in zip(first.lines, second.lines, strict=True)],
             first.squares + second.squares,
             np.maximum(first.crossings, second.crossings),
+            first.patches + second.patches,
         )
 
     def collect(self, stamp: Stamp, reduced: Share) -> None:
@@ -80,6 +87,7 @@ class DiagnosticsAnalysis:
         for name, rate in zip(self._vectors, reduced.crossings, strict=False):
             measured[f"courant/{name}"] = rate * stamp.step
         self._history.add(stamp.number, measured)
+        self._picture = stamp.time, self._plane.assemble(reduced.patches)
 
     def save(self, group: h5py.Group) -> None:
         frames = self._history.later_half()
@@ -90,12 +98,15 @@ class DiagnosticsAnalysis:
                 by_path[path].append(value)
         for path, values in by_path.items():
             group[path] = np.mean(values, axis=0)
+        if self._picture:
+            self._plane.save(group, *self._picture)
 
     def state(self) -> Any:
-        return self._history.state()
+        return self._history.state(), self._picture
 
     def restore(self, state: Any) -> None:
-        self._history.restore(state)
+        history, self._picture = state
+        self._history.restore(history)
 
     @staticmethod
     def summarise(group: h5py.Group, domain: Domain, study: Study, summary: dict[str, Any]) -> None:

@@ -27,6 +27,12 @@ def spread(count: int, dimension: int, seed: Sequence[int]) -> Array:
     return (parts + random.random(parts.shape)) / count
 
 
+def fine_index(axis: Axis, fractions: Array) -> Array:
+    """The fine points at these fractions of the axis's length."""
+    index = np.searchsorted(axis.fine.points, axis.start + fractions * axis.length)
+    return index.clip(0, axis.fine.size - 1)
+
+
 class Lines:
     """Lines of the fine grid along one axis, through the points `through` (axis, line)."""
 

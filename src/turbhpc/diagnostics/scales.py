@@ -8,7 +8,15 @@ import numpy as np
 
 from turbhpc.diagnostics.correlation import autocorrelation, half_lag, sampled_half_lag
 from turbhpc.diagnostics.history import History
-from turbhpc.diagnostics.lines import Lines, field_slices, on_own_grid, plain_factors, spread
+from turbhpc.diagnostics.lines import (
+    Lines,
+    field_slices,
+    fine_index,
+    on_own_grid,
+    plain_factors,
+    spread,
+)
+from turbhpc.diagnostics.picture import Picture, write_picture
 from turbhpc.grid.axes import Axis
 from turbhpc.grid.domain import Domain
 from turbhpc.grid.frames import Frame, Stamp
@@ -35,12 +43,12 @@ class ScalesAnalysis:
         self.every = study.discovery.every
         self._domain, self._factors = domain, plain_factors(domain)
         fractions = spread(LINES, domain.dimension, [study.seed])
-        through = np.stack([*map(_fine_index, domain.axes, fractions)])
+        through = np.stack([*map(fine_index, domain.axes, fractions)])
         self._lines = [Lines(domain, along, through) for along in range(domain.dimension)]
         # Time is probed along a periodic axis if there is one, since the mean there is a profile.
         self._probed = int(np.argmax([axis.periodic for axis in domain.axes]))
         count = PROBES // self._lines[0].through.shape[1]
-        self._probes = _fine_index(domain.axes[self._probed], (np.arange(count) + 0.5) / count)
+        self._probes = fine_index(domain.axes[self._probed], (np.arange(count) + 0.5) / count)
         self._snapshots: History[list[Array]] = History(FRAMES_IN_SPACE)
         self._series: History[tuple[float, Array]] = History(FRAMES_IN_TIME, FRAMES_IN_TIME)
         self._time = -np.inf
@@ -72,6 +80,14 @@ class ScalesAnalysis:
                 lines = np.concatenate([snapshot[along][part] for snapshot in snapshots], axis=1)
                 field[f"space/{axis.name}"] = _along_axis(axis, lines, has_profile)
             field["time"], field.attrs["short_record"] = _in_time(times, probes[part])
+            if self._domain.dimension == 1 and len(times) > 1:
+                write_picture(field, self._in_space_and_time(name, times, probes[part][0, 0]))
+
+    def _in_space_and_time(self, name: str, times: Array, probes: Array) -> Picture:
+        """In 1D the probes span the domain, and their record shows the flow better than a line."""
+        (axis,), (index, first) = self._domain.axes, np.unique(self._probes, return_index=True)
+        points = {axis.name: axis.fine.points[index], "time": times}
+        return Picture(times[-1], [name], points, {}, probes[None, first])
 
     def state(self) -> Any:
         return self._snapshots.state(), self._series.state(), self._time
@@ -93,12 +109,6 @@ class ScalesAnalysis:
             "time_extrapolated": any(field["time_extrapolated"] for field in fields),
             "by_field": by_field,
         }
-
-
-def _fine_index(axis: Axis, fractions: Array) -> Array:
-    """The fine points at these fractions of the axis's length."""
-    index = np.searchsorted(axis.fine.points, axis.start + fractions * axis.length)
-    return index.clip(0, axis.fine.size - 1)
 
 
 def _varies(fluctuation: Array, values: Array) -> bool:

@@ -55,7 +55,7 @@ def judge(group: h5py.Group, domain: Domain, study: Study, summary: Entry) -> di
     tails: list[Tail] = []
     for name in moving:
         may_be_noisy = stored and _may_be_noisy(divergences.get(name))
-        tails += measure_tails(name, _spectra(group, name), may_be_noisy)
+        tails += measure_tails(name, read_spectra(group, name), may_be_noisy)
     constraints = [list(entry["terms"]) for entry in relations]
     measures: dict[str, Any] = {
         "frames": int(group.attrs["frames"]),
@@ -102,7 +102,7 @@ def _velocity(domain: Domain, study: Study) -> str:
         return ""
 
 
-def _spectra(group: h5py.Group, field: str) -> list[Spectrum]:
+def read_spectra(group: h5py.Group, field: str) -> list[Spectrum]:
     return [
         Spectrum(
             axis,
