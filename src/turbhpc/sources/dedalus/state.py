@@ -23,13 +23,13 @@ class SolverState:
     ) -> None:
         self.ranks = ranks
         dist = solver.dist
-        _check_geometry(dist)
+        check_geometry(dist)
         candidates = [*solver.problem.variables, *known]
         bases = max((field.domain.bases for field in candidates), key=len)
         if not bases:
             raise InputError("the problem has no spatial axis, so there is nothing to analyse")
         bases = sorted(bases, key=dist.get_basis_axis)
-        axes = tuple(_axis(basis) for basis in bases)
+        axes = tuple(basis_axis(basis) for basis in bases)
         self._directions = [dist.get_basis_axis(basis) for basis in bases]
         filling = [field for field in candidates if len(field.domain.bases) == len(bases)]
         self._parts: dict[Component, tuple[Any, tuple[int, ...]]] = {}
@@ -123,7 +123,7 @@ class StateBlock:
         return self.state.exchange(box, fine)(values)
 
 
-def _check_geometry(dist: Any) -> None:
+def check_geometry(dist: Any) -> None:
     for system in dist.coordsystems:
         for part in getattr(system, "coordsystems", [system]):
             if type(part).__name__ not in ("Coordinate", "CartesianCoordinates"):
@@ -132,7 +132,7 @@ def _check_geometry(dist: Any) -> None:
                 )
 
 
-def _axis(basis: Any) -> Axis:
+def basis_axis(basis: Any) -> Axis:
     kind = type(basis).__name__
     start, stop = map(float, basis.bounds)
     if kind == "RealFourier":
