@@ -41,12 +41,12 @@ def noise(domain, seed=0):
     return {part: rng.uniform(5, 6, domain.shape) for part in domain.components}
 
 
-def run(domain, snapshots, tiling=((None, None),), fresh_workers=False, step=None, **options):
+def run(domain, snapshots, tiling=((None, None),), fresh_workers=False, live=False, **options):
     """The saved samples by name, and the summary."""
     study = settings(**options)
     root = SubgridAnalysis(domain, study)
     for number, arrays in enumerate(snapshots):
-        stamp = Stamp(10 * number, number / 2, step=step)
+        stamp = Stamp(10 * number, number / 2, step=0.01, live=live)
         worker = SubgridAnalysis(domain, study) if fresh_workers else root
         shares = [worker.reduce(Frame(stamp, ArrayBlock(domain, arrays, *b))) for b in tiling]
         root.collect(stamp, functools.reduce(root.merge, shares[::-1]))
@@ -114,6 +114,25 @@ def test_favre_gradient_is_that_of_the_favre_mean():
     slope = 1 - 1.25 / (1 + samples["position"][:, 1]) ** 2
     assert samples["gradient"][:, 0, 1] == pytest.approx(slope)
     assert samples["gradient"][:, 1, 0] == pytest.approx(2)
+    higher = run(domain, [arrays], filters="block", derivatives=3)[0]["block-4-favre"]
+    shifted = 1 + higher["position"][:, 1]
+    assert higher["derivative2"][:, 0, 2] == pytest.approx(2.5 / shifted**3)
+    assert higher["derivative3"][:, 0, 3] == pytest.approx(-7.5 / shifted**4)
+
+
+def test_only_the_gaussian_holds_second_derivatives_and_they_are_the_filtered_ones():
+    axes = FourierAxis("x", 48, 0, 2 * np.pi), ChebyshevAxis("z", 32, 0, 1)
+    domain = Domain(axes, (Field("u", 1), Field("T")))
+    x, z = np.meshgrid(*(axis.points for axis in axes), indexing="ij")
+    arrays = dict(zip(domain.components, [np.sin(2 * x) * z, z**3, np.cos(x) * z**2], strict=True))
+    sets, _ = run(domain, [arrays], samples=50)
+    assert [sets[f"{kind}-4"].derivatives for kind in ("block", "box", "gaussian")] == [1, 1, 2]
+    samples = sets["gaussian-4"]
+    (x, z), (spread, height) = samples["position"].T, samples["variance"].T
+    sin, cos = np.exp(-spread / 2) * [np.sin(x), np.cos(x)]
+    expected = np.transpose([-cos * (z**2 + height), -2 * sin * z, 2 * cos])
+    np.testing.assert_allclose(samples["derivative2:T"], expected, atol=1e-5)
+    np.testing.assert_allclose(samples["derivative2"][:, 1].T, [0 * z, 0 * z, 6 * z], atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -231,11 +250,16 @@ def test_a_guessed_density_that_is_not_positive_is_dropped_with_a_note():
 
 
 @pytest.mark.parametrize(
-    ("options", "count"), [({}, 35), ({"samples": 90}, 90), ({"per_snapshot": 50}, 50)]
+    ("options", "count"), [({}, 26), ({"samples": 90}, 90), ({"per_snapshot": 50}, 50)]
 )
 def test_beside_a_solver_a_snapshot_gives_few_samples_unless_more_are_asked_for(options, count):
-    sets, _ = run(PLANE, [noise(PLANE)], step=0.01, filters="block", **options)
+    sets, _ = run(PLANE, [noise(PLANE)], live=True, filters="block", **options)
     assert len(sets["block-4"]) == count
+
+
+def test_an_archive_that_knows_the_time_step_is_not_bounded_like_a_solver():
+    sets, _ = run(PLANE, [noise(PLANE)], filters="block")
+    assert len(sets["block-4"]) == 30 * (21 - 11)
 
 
 @pytest.mark.parametrize("filters", ["block", "gaussian"])

@@ -18,13 +18,14 @@ class Stamp(NamedTuple):
 
     `number` rises through the run: the solver's iteration, or the position in an archive.
     Frames of one `series` follow each other without a gap, so a window may span them.
-    `step` is the solver's time step, where it is known.
+    `step` is the solver's time step, where it is known. A `live` frame holds up a solver.
     """
 
     number: int
     time: float
     series: int = 0
     step: float | None = None
+    live: bool = False
 
 
 class Block(Protocol):

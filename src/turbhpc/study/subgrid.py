@@ -28,12 +28,14 @@ class SubgridSettings(Section):
     """Where there is a density, also sample density-weighted stresses and fluxes."""
     stencil: Literal[3, 5, 7, 9] = 3
     """Coarse cells along each axis of a sample."""
+    derivatives: Literal[1, 2, 3] | None = None
+    """The highest filtered derivative that samples hold. Unset: 2 for gaussian, or else 1."""
     shift: bool = True
     """Let a sample start at any grid point. False: one fixed lattice of blocks."""
     stride: PositiveInt = 3
     """With shift = false, coarse cells from one sample to the next."""
     samples: PositiveInt | None = None
-    """The most samples kept for each filter and width. Unset: what fits in 6 MB in all."""
+    """The most samples kept for each filter and width. Unset: what fits in 5 MB in all."""
     per_snapshot: PositiveInt | None = None
     """The most samples from one snapshot, which bounds its cost. Unset: its share of samples."""
     held_out: Annotated[float, Field(gt=0, lt=1)] = 0.25

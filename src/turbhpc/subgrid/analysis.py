@@ -22,16 +22,16 @@ from turbhpc.subgrid.region import Region, check_density, fetch_region
 from turbhpc.subgrid.reservoir import Reservoir, quota
 from turbhpc.subgrid.roles import choose_roles
 from turbhpc.subgrid.sampler import Sampler
-from turbhpc.subgrid.samples import Samples, open_samples, row_type, table_name, write_samples
+from turbhpc.subgrid.samples import Samples, open_samples, table_name, write_samples
 
-DEFAULT_BYTES = 6_000_000
+DEFAULT_BYTES = 5_000_000
 # The same for a run that trains when it ends.
 TRAINING_BYTES = 200_000_000
 # Beyond this many points of the fine grid, filters that need it must be asked for.
 LARGE_GRID = 2**22
 # Beside a solver, a snapshot's stencils cover its grid at most this often, so that their cost is
 # a fixed share of a step's. Further samples would mostly repeat these.
-LIVE_COVERAGE = 8
+LIVE_COVERAGE = 6
 
 Tables = dict[tuple[Filter, bool], list[Array]]
 """Rows of samples, by filter and by whether they are weighted by density."""
@@ -66,14 +66,13 @@ class SubgridAnalysis:
         weightings = (False, True) if self._roles.density and settings.favre else (False,)
         sets = [(filter, favre) for favre in weightings for filter in filters]
         budget = TRAINING_BYTES if study.closure.train else DEFAULT_BYTES
-        self._cap = settings.samples or max(
-            1, budget // len(sets) // self._sampler.row_type.itemsize
-        )
+        row_bytes = sum(self._sampler.row_type(filter).itemsize for filter, _ in sets)
+        self._cap = settings.samples or max(1, budget // row_bytes)
         self._per_live_snapshot = self._per_snapshot = settings.per_snapshot or self._cap
         if not (settings.samples or settings.per_snapshot or study.closure.train):
             stencil_points = (settings.stencil * max(settings.widths)) ** domain.dimension
             self._per_live_snapshot = LIVE_COVERAGE * math.prod(domain.shape) // stencil_points
-        self.most_bytes = len(sets) * self._cap * self._sampler.row_type.itemsize
+        self.most_bytes = self._cap * row_bytes
         self._sets, self._kept_roles = sets, self._roles
         self._reservoirs = {key: Reservoir(self._cap, study.seed) for key in sets}
         tables = [table_name(*key) for key in sets]
@@ -95,7 +94,7 @@ class SubgridAnalysis:
                 check_density(density, self._roles.density, f" at t = {stamp.time:g}")
         if stamp.number > self._latest:
             self._frames, self._latest = self._frames + 1, stamp.number
-        most = self._per_snapshot if stamp.step is None else self._per_live_snapshot
+        most = self._per_live_snapshot if stamp.live else self._per_snapshot
         count = min(quota(self._cap, self._frames), most)
         draws = {
             width: self._sampler.draw(box, width, count, self._seed, stamp.number)
@@ -135,7 +134,7 @@ class SubgridAnalysis:
         for key, reservoir in self._reservoirs.items():
             tables = reduced.tables[key]
             draws = np.sort(np.concatenate([table["draw"] for table in tables]))
-            rows = np.empty(len(draws), self._sampler.row_type)
+            rows = np.empty(len(draws), self._sampler.row_type(key[0]))
             for table in tables:
                 rows[np.searchsorted(draws, table["draw"])] = table
             rows = rows[: reservoir.next_quota()]  # Ranks that have just resumed send more.
@@ -154,8 +153,8 @@ class SubgridAnalysis:
     def save(self, group: h5py.Group) -> None:
         roles = self._kept_roles
         group.attrs.update(cap=self._cap, notes=[roles.describe(), *self._notes])
-        kind = row_type(self._domain, roles, self._settings.stencil)
         for (filter, favre), reservoir in self._reservoirs.items():
+            kind = self._sampler.row_type(filter, roles)
             tables = [rows[list(kind.names or ())] for rows in reservoir.tables()]
             write_samples(group, filter, favre, roles, kind, tables)
         self._scorekeeper.save(group)

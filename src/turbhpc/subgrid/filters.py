@@ -106,7 +106,8 @@ def _all_cells(filter: Filter, axis: Axis) -> Cells:
     positions = position(source, mean.columns)
     centre = (mean.weights * positions).sum(axis=1)
     variance = (mean.weights * (positions - centre[:, None]) ** 2).sum(axis=1)
-    return Cells(mean, _slope(source, mean), centre, edges[width:] - edges[:-width], variance)
+    slope = differentiated(source, mean)
+    return Cells(mean, slope, centre, edges[width:] - edges[:-width], variance)
 
 
 def position(axis: Axis, index: Array) -> Array:
@@ -173,11 +174,11 @@ def _gaussian(source: Axis, lower: Array, upper: Array) -> Band:
     return Band(columns[:, 0], np.where(np.abs(distance) <= GAUSSIAN_REACH, weights, 0))
 
 
-def _slope(source: Axis, mean: Band) -> Band:
+def differentiated(source: Axis, mean: Band, order: int = 1) -> Band:
     """The filter applied to centred differences of high order."""
     points = np.arange(mean.columns.min(), mean.columns.max() + 1)
     columns = _run(source, points - STENCIL // 2, STENCIL + 1)
-    derivative = lagrange_weights(position(source, columns), position(source, points), 1)
+    derivative = lagrange_weights(position(source, columns), position(source, points), order)
     at = mean.columns - points[0]
     rows = np.arange(len(at))[:, None, None]
     return _banded(source, rows, columns[at], mean.weights[..., None] * derivative[at])

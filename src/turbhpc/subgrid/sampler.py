@@ -10,7 +10,13 @@ from turbhpc.grid.domain import Box, Component, Domain, box_shape
 from turbhpc.grid.frames import Stamp
 from turbhpc.grid.lagrange import Array
 from turbhpc.study.subgrid import SubgridSettings
-from turbhpc.subgrid.filters import Cells, Filter
+from turbhpc.subgrid.derivatives import (
+    derivative_column,
+    derivative_orders,
+    filtered_derivatives,
+    higher_band,
+)
+from turbhpc.subgrid.filters import Band, Cells, Filter
 from turbhpc.subgrid.moments import moments, transport_pairs
 from turbhpc.subgrid.region import Region, within
 from turbhpc.subgrid.reservoir import shuffled
@@ -29,13 +35,13 @@ class Draw(NamedTuple):
 
 class Sampler:
     def __init__(self, domain: Domain, roles: Roles, settings: SubgridSettings) -> None:
-        self._axes, self._roles, self._settings = domain.axes, roles, settings
+        self._domain, self._axes = domain, domain.axes
+        self._roles, self._settings = roles, settings
         self._transported = roles.transported(domain.dimension)
         inputs = [part for part in domain.components if part.field in roles.inputs]
         self._filtered = self._transported + inputs
         self._density = Component(roles.density) if roles.density else None
         self.components = self._filtered + ([self._density] if self._density else [])
-        self.row_type = row_type(domain, roles, settings.stencil)
         needed = settings.stencil * max(settings.widths)
         for axis in domain.axes:
             if axis.size < needed:
@@ -44,6 +50,14 @@ class Sampler:
                     f"{needed} points along {axis.name}, which has {axis.size}; "
                     "lower subgrid.widths or subgrid.stencil"
                 )
+
+    def _derivatives(self, filter: Filter) -> int:
+        """Only the Gaussian's stress is a series in products of equal derivatives."""
+        return self._settings.derivatives or 1 + (filter.kind == "gaussian")
+
+    def row_type(self, filter: Filter, roles: Roles | None = None) -> np.dtype:
+        stencil, derivatives = self._settings.stencil, self._derivatives(filter)
+        return row_type(self._domain, roles or self._roles, stencil, derivatives)
 
     def _margin(self, width: int) -> int:
         return self._settings.stencil // 2 * width
@@ -85,16 +99,24 @@ class Sampler:
     def rows(
         self, stamp: Stamp, box: Box, draw: Draw, filter: Filter, favre: bool, region: Region
     ) -> Array:
-        rows = np.zeros(len(draw.places), self.row_type)
+        rows = np.zeros(len(draw.places), self.row_type(filter))
         if not len(rows):
             return rows
         rows["number"], rows["time"] = stamp.number, stamp.time
         rows["draw"], rows["anchor"] = draw
         cells = self.cells(box, filter)
-        centres = draw.anchors - [at.start for at in self.reach(box, filter.width)]
+        reach = self.reach(box, filter.width)
+        centres = draw.anchors - [at.start for at in reach]
+        bands = [[along.mean for along in cells], [along.slope for along in cells]]
+        bands += [
+            [higher_band(filter, *along, order) for along in zip(self._axes, reach, strict=True)]
+            for order in range(2, self._derivatives(filter) + 1)
+        ]
         self._fill_geometry(rows, cells, centres, filter.width)
         with np.errstate(divide="ignore", invalid="ignore"):
-            self._fill_values(rows, cells, centres, filter.width, favre, region)
+            self._fill_values(
+                rows, [*map(region.local, bands)], centres, filter.width, favre, region
+            )
         if not favre:
             self._check_finite(rows, stamp)
         return rows
@@ -113,20 +135,18 @@ class Sampler:
     def _fill_values(
         self,
         rows: Array,
-        cells: list[Cells],
+        bands: list[list[Band]],
         centres: Array,
         width: int,
         favre: bool,
         region: Region,
     ) -> None:
-        d, scalars = len(cells), self._roles.scalars
+        d, scalars = len(self._axes), self._roles.scalars
         density = region.arrays[self._density] if self._density else None
         weight = density if favre else None
         arrays = [region.arrays[part] for part in self._filtered]
         transported = arrays[: len(self._transported)]
-        means = region.local([along.mean for along in cells])
-        slopes = region.local([along.slope for along in cells])
-        one = (1,) * d
+        means, one = bands[0], (1,) * d
 
         corners, counts = centres - self._margin(width), (self._settings.stencil,) * d
         around = moments(arrays, weight, (), means, corners, counts, width)
@@ -137,17 +157,15 @@ class Sampler:
             rows[f"stencil:{name}"] = stencils[:, parts].reshape(rows[f"stencil:{name}"].shape)
 
         centre = moments(transported, weight, transport_pairs(d, len(scalars)), means, centres, one)
-        gradients = np.empty((len(rows), len(transported), d))
-        for axis in range(d):
-            bands = [*means[:axis], slopes[axis], *means[axis + 1 :]]
-            change = moments(transported, weight, (), bands, centres, one)
-            quotient = (change.sums - centre.sums / centre.mass * change.mass) / centre.mass
-            gradients[..., axis] = quotient.reshape(-1, len(rows)).T
+        found = filtered_derivatives(transported, weight, bands, centres, centre)
+        for order in range(1, len(bands)):
+            values = np.stack([found[orders].T for orders in derivative_orders(d, order)], axis=-1)
+            rows[derivative_column(order, None)] = values[:, :d]
+            for n, name in enumerate(scalars):
+                rows[derivative_column(order, name)] = values[:, d + n]
         second = centre.covariances.reshape(-1, len(rows)).T
-        rows["gradient"] = gradients[:, :d]
         rows["stress"], fluxes = np.split(second, [rows["stress"].shape[1]], axis=1)
         for n, name in enumerate(scalars):
-            rows[f"gradient:{name}"] = gradients[:, d + n]
             rows[f"flux:{name}"] = fluxes[:, n * d : (n + 1) * d]
         if density is not None:
             rows["density"] = moments([density], None, (), means, centres, one).sums.ravel()

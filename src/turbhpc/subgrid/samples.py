@@ -1,5 +1,6 @@
 """Samples: what a closure may know about a coarse cell, and the stress that it should predict."""
 
+import itertools
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ import numpy as np
 
 from turbhpc.grid.domain import Domain
 from turbhpc.grid.lagrange import Array
+from turbhpc.subgrid.derivatives import derivative_column, derivative_orders
 from turbhpc.subgrid.filters import Filter
 from turbhpc.subgrid.moments import stress_pairs
 from turbhpc.subgrid.roles import Roles
@@ -17,7 +19,7 @@ from turbhpc.subgrid.roles import Roles
 _ROWS_PER_TRANSFER = 16384
 
 
-def row_type(domain: Domain, roles: Roles, stencil: int) -> np.dtype:
+def row_type(domain: Domain, roles: Roles, stencil: int, derivatives: int = 1) -> np.dtype:
     """The columns of a sample. docs/subgrid.md describes them."""
     d = domain.dimension
     cells = (stencil,) * d
@@ -35,6 +37,10 @@ def row_type(domain: Domain, roles: Roles, stencil: int) -> np.dtype:
             shapes[f"stencil:{field.name}"] = (d,) * field.rank + cells
         if field.name in roles.scalars:
             shapes[f"gradient:{field.name}"] = shapes[f"flux:{field.name}"] = (d,)
+    for order in range(2, derivatives + 1):
+        count = len(derivative_orders(d, order))
+        shapes[derivative_column(order, None)] = (d, count)
+        shapes |= {derivative_column(order, name): (count,) for name in roles.scalars}
     return np.dtype(columns + [(name, "f8", shape) for name, shape in shapes.items()])
 
 
@@ -92,6 +98,12 @@ class Samples:
     def stencil(self) -> int:
         return self.rows.dtype["offsets"].shape[-1]
 
+    @property
+    def derivatives(self) -> int:
+        """The highest order of the filtered derivatives that they hold. 0 in a coarse run."""
+        names = self.rows.dtype.names
+        return next(n for n in itertools.count() if derivative_column(n + 1, None) not in names)
+
     def thinned(self, limit: int | None) -> "Samples":
         """At most `limit` samples, evenly spread."""
         if limit is None or len(self) <= limit:
@@ -100,7 +112,7 @@ class Samples:
 
     def narrowed(self, stencil: int) -> "Samples":
         """A copy in memory, as a smaller `subgrid.stencil` would have described the same cells."""
-        rows = np.empty(len(self), row_type(self.domain, self.roles, stencil))
+        rows = np.empty(len(self), row_type(self.domain, self.roles, stencil, self.derivatives))
         first, margin = 0, (self.stencil - stencil) // 2
         inner = slice(margin, margin + stencil)
         for batch in self.batches(_ROWS_PER_TRANSFER):

@@ -293,7 +293,7 @@ class Attachment:
     def _sample(self, step: int, occasional: Sequence[str], dense: bool) -> None:
         solver, bursts = self._solver, self._bursts
         series = bursts.series if bursts else 0
-        stamp = Stamp(solver.iteration, float(solver.sim_time), series, float(solver.dt))
+        stamp = Stamp(solver.iteration, float(solver.sim_time), series, float(solver.dt), True)
         block = self._state.capture()
         change = self._change_per_step(stamp, block)
         if occasional:
