@@ -1,4 +1,4 @@
-"""`turbhpc closure`: train closures on a run's samples, compare them, and apply one."""
+"""`turbhpc closure`: find closures from a run, compare them, and apply or export one."""
 
 import argparse
 import signal
@@ -11,6 +11,7 @@ from turbhpc.parallel import Ranks
 
 _ACTIONS = {
     "train": "train models on a run's samples, and add their scores to its summary",
+    "discover": "find short formulas for the stress and the fluxes by sparse regression",
     "compare": "rank the classical and trained closures, and write every evaluation",
     "apply": "predict the stresses of an independent coarse run",
 }
@@ -18,11 +19,11 @@ _ACTIONS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
-    train, compare, apply = (
+    train, discover, compare, apply = (
         actions.add_parser(name, help=purpose, description=purpose)
         for name, purpose in _ACTIONS.items()
     )
-    for action in (train, compare):
+    for action in (train, discover, compare):
         action.add_argument("folder", metavar="RUN", type=Path, help="the run's folder")
     train.add_argument(
         "--model",
@@ -31,11 +32,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="invariant (the default), mlp, cnn1.1 ... cnn2.2 or another; may be repeated",
     )
+    discover.add_argument(
+        "--transfer", action="store_true", help="also fit the transfer to small scales"
+    )
     apply.add_argument("model", metavar="MODEL", type=Path, help="a file from RUN/models/")
     add_input_arguments(apply)
     apply.add_argument("-o", "--output", metavar="FOLDER", help="default: applied")
     apply.add_argument("--overwrite", action="store_true", help="replace earlier predictions there")
-    for action, work in ((train, _train), (compare, _compare), (apply, _apply)):
+    works = {train: _train, discover: _discover, compare: _compare, apply: _apply}
+    for action, work in works.items():
         add_set_option(action)
         action.add_argument("--traceback", action="store_true", help="show where it failed")
         action.set_defaults(work=work)
@@ -58,6 +63,13 @@ def _train(arguments: argparse.Namespace) -> None:
     print(ranking([entry for entry in result.closures if "file" in entry]))
     for note in result.summary["subgrid"].get("model_notes", ()):
         print(f"Note: {note}")
+
+
+def _discover(arguments: argparse.Namespace) -> None:
+    from turbhpc.closures.runs import discover
+    from turbhpc.closures.text import formulas
+
+    print(formulas(discover(arguments.folder, arguments.set, arguments.transfer)))
 
 
 def _compare(arguments: argparse.Namespace) -> None:

@@ -49,6 +49,8 @@ class Closure(ABC):
     vertical: int | None = None
     """The axis of gravity, which REFLECTION and PERMUTATION leave alone."""
     needs_fit: bool = False
+    enough_samples: int = 10_000
+    """With fewer to fit on, the summary advises more."""
     needs: Needs = Needs()
     has_flux: bool = True
     remarks: tuple[str, ...] = ()
@@ -67,6 +69,10 @@ class Closure(ABC):
     @abstractmethod
     def predict(self, samples: Samples, field: str | None = None) -> Array:
         """An estimate of `samples.target(field)`, which it must not read."""
+
+    def findings(self) -> dict[str, Any]:
+        """Further keys for its entry in the summary."""
+        return {}
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """What fitting settled: data for JSON, and arrays."""

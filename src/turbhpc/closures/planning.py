@@ -2,6 +2,7 @@
 
 import importlib.util
 from collections.abc import Sequence
+from typing import get_args
 
 from turbhpc.closures.interface import Closure
 from turbhpc.closures.network import Network
@@ -10,6 +11,7 @@ from turbhpc.closures.symmetry import vertical_axis
 from turbhpc.errors import InputError, require
 from turbhpc.grid.domain import Domain
 from turbhpc.study import Study
+from turbhpc.study.subgrid import FilterKind
 from turbhpc.subgrid.filters import Filter
 from turbhpc.subgrid.samples import table_name
 
@@ -22,6 +24,19 @@ def check_training(names: Sequence[str], domain: Domain, study: Study) -> list[C
         if importlib.util.find_spec(module) is None:  # Worker ranks must not load them.
             require(module, "learn")
     return closures
+
+
+def matching_tables(study: Study, tables: Sequence[str]) -> list[str]:
+    """Every table that closure.filter, closure.width and closure.favre leave."""
+    wanted = study.closure
+    names = [
+        table_name(Filter(kind, width), wanted.favre)
+        for width in ([wanted.width] if wanted.width else study.subgrid.widths)
+        for kind in ([wanted.filter] if wanted.filter else get_args(FilterKind))
+    ]
+    return [name for name in dict.fromkeys(names) if name in tables] or [
+        chosen_table(study, tables)
+    ]
 
 
 def chosen_table(study: Study, tables: Sequence[str]) -> str:

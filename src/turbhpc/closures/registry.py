@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Sequence
 
 from turbhpc.closures.classical import baselines
+from turbhpc.closures.formulas.discovered import discovered_closures
 from turbhpc.closures.interface import Closure
 from turbhpc.closures.invariant import Invariant
 from turbhpc.closures.solar import solar_networks
@@ -20,7 +21,7 @@ def known_closures(plugins: Sequence[str] = ()) -> dict[str, Closure]:
     # A coarse run has no fine derivatives, so that baseline cannot be saved and applied.
     classical = [closure for closure in baselines() if closure.variant != "fine derivatives"]
     closures = [Invariant(), Invariant("paper inputs"), *solar_networks(), *classical]
-    known = {key(closure): closure for closure in closures}
+    known = {key(closure): closure for closure in [*closures, *discovered_closures()]}
     for module in plugins:
         for closure in _plugged_in(module):
             if known.setdefault(key(closure), closure) is not closure:

@@ -62,6 +62,14 @@ def strain(gradient: Array) -> tuple[Array, Array]:
     return rate - mean * identity, np.sqrt(2 * np.einsum("...ij,...ij", rate, rate))
 
 
+def transfer_driver(samples: Samples, field: str | None) -> Array:
+    """What the target's components are multiplied by, and summed, to give minus the transfer."""
+    gradient = central_gradient(samples, field)
+    if field is not None:
+        return gradient[:, 0]
+    return packed(strain(gradient)[0] * (2 - np.eye(samples.domain.dimension)))
+
+
 def mean_width(samples: Samples) -> Array:
     """The side of a cube with the cell's volume."""
     return samples["width"].prod(axis=1) ** (1 / samples["width"].shape[1])

@@ -1,5 +1,6 @@
 """Train and compare closures from a run's folder alone."""
 
+import itertools
 import json
 import sys
 import time
@@ -14,9 +15,10 @@ import h5py
 from turbhpc.closures.classical import baselines
 from turbhpc.closures.details import Details
 from turbhpc.closures.files import MODELS, Card, Model, fingerprint, load_model, save_model
+from turbhpc.closures.formulas.discovered import Discovered
 from turbhpc.closures.interface import Closure, DivergenceError
 from turbhpc.closures.matching import describe
-from turbhpc.closures.planning import check_training, chosen_table
+from turbhpc.closures.planning import check_training, chosen_table, matching_tables
 from turbhpc.closures.registry import DEFAULT, key
 from turbhpc.closures.scores import SCORED, Examiner, divide, fitted
 from turbhpc.closures.trained import list_models, own_cards
@@ -36,8 +38,6 @@ from turbhpc.subgrid.samples import Samples, open_samples
 
 COMPARISON_FILE = "closures.json"
 FEWEST_SAMPLES = 64
-# Below this many training samples, the summary advises more.
-ENOUGH_SAMPLES = 10_000
 # A killed job loses at most this much of its training.
 SAVE_EVERY_SECONDS = 5.0
 
@@ -74,7 +74,7 @@ class Table:
         entry["variant"] = ", ".join(filter(None, [entry["variant"], *marks]))
         entry["training"] = {"samples": card.samples, "seconds": card.seconds, "seed": card.seed}
         remarks = [*model.closure.remarks, *remarks]
-        if card.samples < ENOUGH_SAMPLES and model.closure.needs_fit:
+        if card.samples < model.closure.enough_samples and model.closure.needs_fit:
             remarks.append(f"{card.samples} training samples are few; raise subgrid.samples")
         entry |= {"remarks": remarks} if remarks else {}
         return model._replace(card=card.model_copy(update={"entry": entry, "details": details}))
@@ -93,6 +93,14 @@ class Table:
                 "or analyse more snapshots"
             )
         return training
+
+    @cached_property
+    def targets(self) -> list[str | None]:
+        """The stress, and the fluxes that are wanted and not zero."""
+        moving = [field for field in self.fields if self.training.target(field).any()]
+        if None not in moving:
+            raise InputError("the stress is zero in every training sample: the flow is uniform")
+        return moving if self.study.closure.fluxes else [None]
 
     def train(self, closure: Closure, field: str | None, folder: Path) -> Path:
         """Save the best fit so far as it goes, and whatever ends the training."""
@@ -128,18 +136,34 @@ def train(folder: Path, names: Sequence[str] = (), assignments: Sequence[str] = 
     with _opened(folder, assignments) as (group, domain, study):
         closures = check_training(names or study.closure.train or [DEFAULT], domain, study)
         table = Table(group, chosen_table(study, list(group)), domain, study)
-        moving = [field for field in table.fields if table.training.target(field).any()]
-        if None not in moving:
-            raise InputError("the stress is zero in every training sample: the flow is uniform")
         try:
             for closure in closures:
-                for field in moving if closure.has_flux and study.closure.fluxes else [None]:
+                for field in table.targets[: None if closure.has_flux else 1]:
                     target = "the stress" if field is None else f"the flux of {field}"
                     _say(f"Training {key(closure)} on {target}: {len(table.training)} samples ...")
                     _say(f"  wrote {table.train(closure, field, folder / MODELS)}")
         finally:
             result = _refreshed(folder, group, domain, study)
     return result
+
+
+def discover(
+    folder: Path, assignments: Sequence[str] = (), transfer: bool = False
+) -> list[dict[str, Any]]:
+    """Find formulas for every table that the study leaves, and return their summary's entries."""
+    closures = [Discovered(fine, transfer) for fine in (True, False)]
+    with _opened(folder, assignments) as (group, domain, study):
+        check_training(list(map(key, closures)), domain, study)
+        paths = []
+        try:
+            for name in matching_tables(study, list(group)):
+                table = Table(group, name, domain, study)
+                for field, closure in itertools.product(table.targets, closures):
+                    paths.append(table.train(closure, field, folder / MODELS))
+        finally:
+            result = _refreshed(folder, group, domain, study)
+    entries = {entry.get("file"): entry for entry in result.closures}
+    return [entries[f"{MODELS}/{path.name}"] for path in paths]
 
 
 def train_at_end(folder: Path) -> Result:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from turbhpc.closures.interface import Closure
-from turbhpc.closures.resolved import central_gradient, packed, strain
+from turbhpc.closures.resolved import transfer_driver
 from turbhpc.grid.lagrange import Array
 from turbhpc.subgrid.moments import stress_pairs
 from turbhpc.subgrid.samples import Samples
@@ -132,14 +132,12 @@ class Examiner:
             "scores": scores(predicted, self.actual, self.floor, self.unit)
             | self._transfer_scores(predicted)
             | (self._stress_scores(predicted) if field is None else {}),
+            **closure.findings(),
         }
 
     @cached_property
     def _driver(self) -> Array:
-        gradient = central_gradient(self.test, self.field)
-        if self.field is not None:
-            return gradient[:, 0]
-        return packed(strain(gradient)[0] * (2 - np.eye(self._dimension)))
+        return transfer_driver(self.test, self.field)
 
     def _transfer_scores(self, predicted: Array) -> Scores:
         """What passes to small scales: -stress : dev(S) of the energy, -flux . grad(s) of s^2/2."""

@@ -18,6 +18,11 @@ _COLUMNS = {
     "backscatter": ("backscatter", ".0%"),
     "realisable": ("realisable", ".0%"),
 }
+_NOTATION = (
+    "D_k is the cell's width along axis k times d/dx_k, and repeated indices are summed. The\n"
+    "errors are those of sampling. Formulas with fine derivatives describe the filter; the others\n"
+    "are fitted to differences between coarse cells, and are the ones to use in a solver."
+)
 
 
 def ranking(entries: Sequence[Entry]) -> str:
@@ -39,6 +44,29 @@ def ranking(entries: Sequence[Entry]) -> str:
         title = f"{name} {field}".strip() + f", {filter}: {ranked[0]['samples']} held-out samples"
         blocks.append(f"{title}, true backscatter {true}\n{_aligned(rows)}")
     return "\n\n".join(blocks)
+
+
+def formulas(entries: Sequence[Entry]) -> str:
+    """Each discovered closure, a term to a line."""
+    blocks = []
+    for entry in entries:
+        formula, scores = entry["formula"], entry["scores"]
+        target = f"{entry['target']} {entry.get('field', '')}".strip()
+        rows = [
+            [name, f"{value:.5g}", f"+- {formula['stderr'][name]:.1e}",
+             f"1/{1 / abs(value):.4g}" if 0 < abs(value) < 1 else "",
+             f"selected {formula['frequency'][name]:.0%}"]
+            for name, value in formula["terms"].items()
+        ]  # fmt: skip
+        lines = [
+            f"{target}, {entry['filter']} {entry['width']}: {entry['file']}",
+            _aligned(rows),
+            f"  Of {formula['library']} terms. Held out: R^2 {_number(scores['r2'], '.5f')}, "
+            f"transfer {_number(scores['transfer_ratio'], '.2f')} of the true one.",
+            *(f"  Note: {remark}." for remark in entry.get("remarks", ())),
+        ]
+        blocks.append("\n".join(lines))
+    return "\n\n".join([*blocks, _NOTATION])
 
 
 def distributions(comparison: Entry) -> str:

@@ -9,7 +9,7 @@ from turbhpc.study.subgrid import FilterKind
 
 
 class ClosureSettings(Section):
-    """Learned closures."""
+    """Learned and discovered closures."""
 
     train: Several[str] = ()
     """Models to train when the run ends, such as invariant, mlp or cnn1.1."""
@@ -33,6 +33,12 @@ class ClosureSettings(Section):
     """The most passes over them. Unset: each model's own recipe."""
     learning_rate: PositiveFloat | None = None
     """Unset: each model's own recipe."""
+    terms: Annotated[int, Field(ge=1, le=12)] = 6
+    """The most terms in a discovered formula."""
+    gain: Annotated[float, Field(gt=1)] | None = None
+    """Each term must divide its residual by this. Unset: 1.5 with fine derivatives, or 1.01."""
+    transfer_weight: PositiveFloat = 1.0
+    """For `closure discover --transfer`: the weight of the transfer's error beside the target's."""
     vertical: str | None = None
     """The axis of gravity, or "" for none. Unset: the only axis with walls, or else the last."""
     units: str = ""
