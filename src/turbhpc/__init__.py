@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from turbhpc.errors import InputError, TurbhpcError
     from turbhpc.pipeline.root_rank import split
-    from turbhpc.results.result import Result, open_run
+    from turbhpc.pipeline.summarise import open_run
+    from turbhpc.results.result import Result
     from turbhpc.sources.analyze import analyze
     from turbhpc.sources.dedalus.attachment import attach
 
@@ -20,7 +21,7 @@ _HOMES = {
     "TurbhpcError": "errors",
     "analyze": "sources.analyze",
     "attach": "sources.dedalus.attachment",
-    "open_run": "results.result",
+    "open_run": "pipeline.summarise",
     "split": "pipeline.root_rank",
 }
 

@@ -9,8 +9,16 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from turbhpc.errors import InputError, UnsupportedError
+from turbhpc.grid.domain import Domain
 from turbhpc.pipeline.analyses import analysis_class, selected_names
-from turbhpc.results.folder import FORMAT, RUN_FILE, open_run_file, write_summary
+from turbhpc.results.folder import (
+    FORMAT,
+    RUN_FILE,
+    SUMMARY_FILE,
+    open_run_file,
+    read_summary,
+    write_summary,
+)
 from turbhpc.results.result import Result
 from turbhpc.study import Study, load_study
 from turbhpc.study.discovery import SAMPLING_KEYS
@@ -31,6 +39,7 @@ def summarise_run(
         summary: dict[str, Any] = {
             "format": FORMAT,
             **facts,
+            "domain": _outline(domain, study),
             "relations": [],
             "artefacts": [],
             "verdict": {},
@@ -54,6 +63,24 @@ def summarise_run(
     if write and os.path.samestat(opened, (folder / RUN_FILE).stat()):
         write_summary(folder, summary)
     return Result(folder, summary)
+
+
+def open_run(folder: str | os.PathLike[str]) -> Result:
+    """The result of a run. One that is still going, or was killed, is fitted from its last save."""
+    folder = Path(folder)
+    if (folder / SUMMARY_FILE).exists():
+        return Result(folder, read_summary(folder))
+    return summarise_run(folder, write=False)
+
+
+def _outline(domain: Domain, study: Study) -> dict[str, Any]:
+    """Enough to read the terms."""
+    return {
+        "grid": dict(zip(domain.axis_names, domain.shape, strict=True)),
+        "fields": dict(domain.fields),
+        "known": list(study.discovery.known),
+        "profiles": list(study.discovery.profiles),
+    }
 
 
 def _partial_notes(facts: dict[str, Any]) -> list[str]:

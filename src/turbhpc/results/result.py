@@ -1,12 +1,17 @@
 """What every analysis returns."""
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from turbhpc.results.folder import SUMMARY_FILE, read_summary
-from turbhpc.results.text import equation_text, summary_text
+from turbhpc.errors import InputError, require, suggestion
+from turbhpc.results.datasets import run_dataset
+from turbhpc.results.markup import tag
+from turbhpc.results.overview import STYLE, closure_scores, overview, section
+from turbhpc.results.tables import summary_tables
+from turbhpc.results.text import cost_line, equation_text, summary_text
+from turbhpc.results.typeset import Symbols, relation_latex
+from turbhpc.terms.equations import dedalus_equation
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,25 +27,29 @@ class Relation:
     residual: float
     wall: str | None = None
     details: dict[str, Any] = field(default_factory=dict)
+    symbols: Symbols = field(default=Symbols(), compare=False)
 
     @classmethod
-    def from_entry(cls, entry: dict[str, Any]) -> "Relation":
+    def from_entry(cls, entry: dict[str, Any], symbols: Symbols | None = None) -> "Relation":
         known = {key: value for key, value in entry.items() if key in cls.__dataclass_fields__}
-        return cls(**known, details={key: entry[key] for key in entry.keys() - known.keys()})
+        details = {key: entry[key] for key in entry.keys() - known.keys()}
+        return cls(**known, details=details, symbols=symbols or Symbols())
 
     def to_dedalus(self) -> str:
         """The relation for `problem.add_equation`: linear terms left, the rest right."""
-        from turbhpc.terms import to_dedalus
+        symbols = self.symbols
+        constants = [*symbols.units, *symbols.profiles]
+        return dedalus_equation(self.terms, constants, symbols.known, self.wall)
 
-        terms = self.terms
-        if self.wall:
-            terms = {
-                name if name == "1" else f"({name})({self.wall})": c for name, c in terms.items()
-            }
-        return to_dedalus(terms)
+    def to_latex(self) -> str:
+        """For math mode, with amsmath."""
+        return relation_latex(vars(self), self.symbols)
 
     def __repr__(self) -> str:
         return equation_text(vars(self))
+
+    def _repr_latex_(self) -> str:
+        return rf"$\displaystyle {self.to_latex()}$"
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,7 +61,8 @@ class Result:
 
     @property
     def relations(self) -> list[Relation]:
-        return [Relation.from_entry(entry) for entry in self.summary["relations"]]
+        symbols = Symbols.of(self.summary)
+        return [Relation.from_entry(entry, symbols) for entry in self.summary["relations"]]
 
     @property
     def closures(self) -> list[dict[str, Any]]:
@@ -66,15 +76,23 @@ class Result:
     def verdict(self) -> dict[str, Any]:
         return self.summary["verdict"]
 
+    def to_pandas(self, table: str = "terms") -> Any:
+        """A DataFrame of terms, withheld, artefacts, closures, tails, scales or monitors."""
+        tables = summary_tables(self.summary)
+        if table not in tables:
+            raise InputError(f"there is no table '{table}'{suggestion(table, tables)}")
+        return require("pandas", "notebook").DataFrame(tables[table])
+
+    def to_xarray(self) -> Any:
+        """A Dataset of the coefficients, closure scores, monitors, spectra and picture."""
+        return run_dataset(self.summary, self.folder)
+
     def __repr__(self) -> str:
         return summary_text(self.summary, self.folder)
 
-
-def open_run(folder: str | os.PathLike[str]) -> Result:
-    """The result of a run. One that is still going, or was killed, is fitted from its last save."""
-    folder = Path(folder)
-    if (folder / SUMMARY_FILE).exists():
-        return Result(folder, read_summary(folder))
-    from turbhpc.pipeline.summarise import summarise_run
-
-    return summarise_run(folder, write=False)
+    def _repr_html_(self) -> str:
+        scores = section("Closure scores", closure_scores(self.closures))
+        cost = tag("p", cost_line(self.summary, self.folder), class_="remark")
+        content = tag("style", STYLE), overview(self.summary), scores, cost
+        # Otherwise a notebook would take dollar signs in users' names for LaTeX.
+        return str(tag("div", content, class_="turbhpc tex2jax_ignore mathjax_ignore"))

@@ -18,9 +18,10 @@ def summary_text(summary: Entry, folder: Path) -> str:
         "The analysis stopped early": _wrapped([summary["error"]] if "error" in summary else []),
         "Relations": [line for law in laws for line in _relation_lines(law)]
         or (["no relation found"] if "method" in summary else []),
-        "Walls": _wall_lines(
-            [relation for relation in relations if relation["kind"] == "boundary"]
-        ),
+        "Walls": [
+            f"{wall}:  {',   '.join(map(equation_text, conditions))}"
+            for wall, conditions in by_wall(relations).items()
+        ],
         "Withheld, since they may not be laws": _wrapped(
             [
                 f"{equation_text(entry)}  ({entry['reason']})"
@@ -30,45 +31,50 @@ def summary_text(summary: Entry, folder: Path) -> str:
         "Numerical artefacts": [_artefact_line(artefact) for artefact in summary["artefacts"]],
         "Verdict on the simulation": _verdict_lines(summary["verdict"]),
         "Closure scores": _closure_table(summary["closures"]),
-        "Notes": _wrapped(
-            [
-                *summary["notes"],
-                *(f"Skipped {name}: {why}" for name, why in summary["skipped"].items()),
-            ]
-        ),
+        "Notes": _wrapped(notes_of(summary)),
     }
     blocks = [
         "\n".join([title, *(f"  {line}" for line in lines)])
         for title, lines in sections.items()
         if lines
     ]
-    return "\n\n".join([*blocks, _cost_line(summary, folder)])
+    return "\n\n".join([*blocks, cost_line(summary, folder)])
 
 
 def equation_text(relation: Entry) -> str:
     """The terms with as many digits as their errors warrant."""
     parts = []
     for name, coefficient in relation["terms"].items():
-        size = _number(abs(coefficient), relation["stderr"][name])
+        size = warranted(abs(coefficient), relation["stderr"][name])
         product = size if name == "1" else name if size == "1" else f"{size}*{name}"
         parts.append(f"{'-' if coefficient < 0 else '+'} {product}")
     left = " ".join(parts).removeprefix("+ ")
     return f"{left} = {'a gradient' if relation['up_to_gradient'] else '0'}"
 
 
-def _number(value: float, error: float) -> str:
+def notes_of(summary: Entry) -> list[str]:
+    skipped = (f"Skipped {name}: {why}" for name, why in summary["skipped"].items())
+    return [*summary["notes"], *skipped]
+
+
+def warranted(value: float, error: float) -> str:
     digits = 7 if not error or not value else 1 + math.ceil(math.log10(value / error))
     return f"{value:.{min(max(digits, 2), 7)}g}"
 
 
-def _relation_lines(relation: Entry) -> list[str]:
-    remarks = [f"residual {relation['residual']:.1e}"]
+def qualifications(relation: Entry) -> list[str]:
+    remarks = []
     if relation.get("noise_limited"):
         remarks.append("limited by noise")
     elif relation["residual"] > 1e-3:
         remarks.append("approximate")
     if relation.get("proven") is False:
         remarks.append("NOT PROVEN OPTIMAL: the search was cut short")
+    return remarks
+
+
+def _relation_lines(relation: Entry) -> list[str]:
+    remarks = [f"residual {relation['residual']:.1e}", *qualifications(relation)]
     lines = [equation_text(relation), f"    {relation['kind']}, {', '.join(remarks)}"]
     lines += _table(
         [
@@ -84,18 +90,22 @@ def _relation_lines(relation: Entry) -> list[str]:
     return lines
 
 
-def _wall_lines(conditions: Sequence[Entry]) -> list[str]:
-    walls: dict[str, list[str]] = {}
-    for condition in conditions:
-        walls.setdefault(condition["wall"], []).append(equation_text(condition))
-    return [f"{wall}:  {',   '.join(texts)}" for wall, texts in walls.items()]
+def by_wall(relations: Sequence[Entry]) -> dict[str, list[Entry]]:
+    walls: dict[str, list[Entry]] = {}
+    for relation in relations:
+        if relation["kind"] == "boundary":
+            walls.setdefault(relation["wall"], []).append(relation)
+    return walls
 
 
 def _artefact_line(artefact: Entry) -> str:
     line = "{name}: {coefficient:.2g}*{term} beside {relation}".format_map(artefact)
-    if artefact.get("offset_in_steps") is not None:
-        line += f" (stored {artefact['offset_in_steps']:.2f} steps ahead)"
-    return line
+    return line + offset_remark(artefact)
+
+
+def offset_remark(artefact: Entry) -> str:
+    steps = artefact.get("offset_in_steps")
+    return "" if steps is None else f" (stored {steps:.2f} steps ahead)"
 
 
 def _verdict_lines(verdict: Entry) -> list[str]:
@@ -105,18 +115,28 @@ def _verdict_lines(verdict: Entry) -> list[str]:
     return _wrapped([verdict["status"], *verdict["reasons"], *advice])
 
 
+def model_name(entry: Entry) -> str:
+    return f"{entry['model']} {entry['variant']}".strip()
+
+
+def target_name(entry: Entry) -> str:
+    return f"{entry['target']} {entry.get('field') or ''}".strip()
+
+
+def filter_name(entry: Entry) -> str:
+    return f"{entry['filter']} {entry['width']}"
+
+
+def score(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
 def _closure_table(closures: Sequence[Entry]) -> list[str]:
     """Each model and target once, on the first filter that it was scored on."""
-
-    def score(value: float | None, form: str) -> str:
-        return "-" if value is None else format(value, form)
-
     rows: dict[tuple[str, str], list[str]] = {}
     others: dict[str, None] = {}
     for entry in closures:
-        target = f"{entry['target']} {entry.get('field') or ''}".strip()
-        model = f"{entry['model']} {entry['variant']}".strip()
-        filtered = f"{entry['filter']} {entry['width']}"
+        target, model, filtered = target_name(entry), model_name(entry), filter_name(entry)
         forms = {"mse": ".2e", "r2": " .3f", "correlation": " .3f"}
         scores = [score(entry["scores"].get(key), form) for key, form in forms.items()]
         if rows.setdefault((target, model), [target, filtered, model, *scores])[1] != filtered:
@@ -127,7 +147,7 @@ def _closure_table(closures: Sequence[Entry]) -> list[str]:
     return lines + [f"summary.json also has the scores for {', '.join(others)}."] * bool(others)
 
 
-def _cost_line(summary: Entry, folder: Path) -> str:
+def cost_line(summary: Entry, folder: Path) -> str:
     cost = summary["cost"]
     line = f"{summary['frames']} frames analysed"
     if cost.get("analysis_seconds") is not None:

@@ -16,6 +16,19 @@ def to_dedalus(terms: Mapping[str, float], vocabulary: Vocabulary | None = None)
     are profiles or the axes have other names.
     """
     known = (*vocabulary.units, *vocabulary.profile_axes) if vocabulary else ("ex", "ey", "ez")
+    return dedalus_equation(terms, known)
+
+
+def dedalus_equation(
+    terms: Mapping[str, float],
+    constants: Collection[str],
+    forcings: Collection[str] = (),
+    wall: str | None = None,
+) -> str:
+    """`constants` may multiply a variable on the left. Other given fields, `forcings`, go right.
+
+    With a `wall`, such as "z=0", every term is evaluated there.
+    """
     left, right = [], []
     for name, coefficient in terms.items():
         if not math.isfinite(coefficient):
@@ -24,10 +37,13 @@ def to_dedalus(terms: Mapping[str, float], vocabulary: Vocabulary | None = None)
             tree = syntax_tree(name)
         except InputError as error:
             raise InputError(f"cannot use the term '{name}': {error}") from None
-        if coefficient and _degrees(tree, known) == {1}:
-            left.append(_signed(coefficient, name, tree))
+        names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        forced = names.intersection(forcings).difference(constants)
+        operand = _operand(name, tree, wall if names else None)
+        if coefficient and not forced and _degrees(tree, constants) == {1}:
+            left.append(_signed(coefficient, operand))
         elif coefficient:
-            right.append(_signed(-coefficient, name, tree))
+            right.append(_signed(-coefficient, operand))
     return f"{_side(left)} = {_side(right)}"
 
 
@@ -48,12 +64,17 @@ def _degrees(node: ast.expr, known: Collection[str]) -> set[int]:
     return {0}
 
 
-def _signed(coefficient: float, name: str, tree: ast.expr) -> str:
-    sign, size = "-" if coefficient < 0 else "+", abs(float(coefficient))
-    if name == "1":
-        return f"{sign} {size!r}"
+def _operand(name: str, tree: ast.expr, wall: str | None) -> str:
+    if wall:
+        return f"{name}({wall})" if isinstance(tree, ast.Name | ast.Call) else f"({name})({wall})"
     is_sum = isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Add | ast.Sub)
-    operand = f"({name})" if is_sum or name.startswith("-") else name
+    return f"({name})" if is_sum or name.startswith("-") else name
+
+
+def _signed(coefficient: float, operand: str) -> str:
+    sign, size = "-" if coefficient < 0 else "+", abs(float(coefficient))
+    if operand == "1":
+        return f"{sign} {size!r}"
     return f"{sign} {operand}" if size == 1 else f"{sign} {size!r}*{operand}"
 
 

@@ -1,0 +1,199 @@
+"""Terms in Dedalus's notation, and relations among them, as a paper would print them."""
+
+import ast
+from collections.abc import Mapping
+from enum import IntEnum, auto
+from typing import Any, NamedTuple
+
+from turbhpc.errors import InputError
+from turbhpc.results import notation as n
+from turbhpc.results.notation import Math
+from turbhpc.results.text import Entry, warranted
+from turbhpc.terms.expressions import syntax_tree
+
+# More terms than this would run off a page.
+TERMS_ON_A_LINE = 4
+
+
+class Symbols(NamedTuple):
+    """What the names in a run's terms stand for."""
+
+    axes: tuple[str, ...] = ("x", "y", "z")
+    ranks: Mapping[str, int] = {}
+    known: tuple[str, ...] = ()
+    profiles: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, summary: Entry) -> "Symbols":
+        if "domain" not in summary:
+            return cls()
+        grid, ranks, known, profiles = (
+            summary["domain"][key] for key in ("grid", "fields", "known", "profiles")
+        )
+        return cls(tuple(grid), ranks, tuple(known), tuple(profiles))
+
+    @property
+    def units(self) -> list[str]:
+        return [f"e{axis}" for axis in self.axes]
+
+
+class _Binding(IntEnum):
+    """How tightly an expression holds together."""
+
+    SUM = auto()
+    CROSS = auto()
+    DOT = auto()
+    PRODUCT = auto()
+    PREFIX = auto()
+    POWER = auto()
+    ATOM = auto()
+
+
+class _Piece(NamedTuple):
+    math: Math
+    binding: _Binding
+    open_ended: bool = False
+    """It ends in a derivative, which would seem to act on a factor that followed."""
+
+    def within(self, least: _Binding) -> Math:
+        return self.math if self.binding >= least else n.fenced(self.math)
+
+
+def term(name: str, symbols: Symbols) -> Math:
+    return _read(name, symbols).math
+
+
+def summands(relation: Entry, symbols: Symbols) -> list[Math]:
+    """Each term with its sign and as many digits as its error warrants, then the right side."""
+    parts: list[Math] = []
+    for name, coefficient in relation["terms"].items():
+        size = warranted(abs(coefficient), relation["stderr"][name])
+        piece, factor = _read(name, symbols), _Piece(n.number(size), _Binding.PRODUCT)
+        if name == "1":
+            body = factor.math
+        elif size == "1":
+            body = piece.within(_Binding.CROSS)
+        else:
+            body = n.row(factor.math, n.THIN, _after_a_factor(piece, _Binding.CROSS))
+        signs = (n.PLUS, n.MINUS) if parts else (None, n.NEGATIVE)
+        parts.append(n.row(sign, body) if (sign := signs[coefficient < 0]) else body)
+    right = n.words("a gradient") if relation["up_to_gradient"] else n.number("0")
+    return [*parts, n.row(n.EQUALS, right)]
+
+
+def wall(place: str) -> Math:
+    axis, _, position = place.rpartition("=")
+    return n.row(n.symbol(axis), n.EQUALS, n.number(f"{float(position):.6g}"))
+
+
+def relation_latex(relation: Entry, symbols: Symbols) -> str:
+    *terms, right = (part.latex for part in summands(relation, symbols))
+    if relation.get("wall"):
+        right += rf" \quad \text{{at }} {wall(relation['wall']).latex}"
+    if len(terms) <= TERMS_ON_A_LINE + 1:
+        return "".join(terms) + right
+    lines = (terms[at : at + TERMS_ON_A_LINE] for at in range(0, len(terms), TERMS_ON_A_LINE))
+    broken = r" \\ &\quad ".join(map("".join, lines))
+    return rf"\begin{{aligned}} &{broken}{right} \end{{aligned}}"
+
+
+def with_error(value: float, error: float) -> Math:
+    """Both rounded to the error's second digit, with any power of ten outside."""
+    if not error or error < 1e-12 * abs(value):
+        return n.number(f"{value:.12g}")
+    power = _exponent(max(abs(value), error))
+    power = 0 if -3 < power < 5 else power
+    decimals = max(0, power - _exponent(error) + 1)
+    first, second = (n.number(f"{each / 10.0**power:.{decimals}f}") for each in (value, error))
+    both = n.row(first, n.PLUS_MINUS, second)
+    return n.row(n.fenced(both), n.CROSS, n.number(f"1e{power}")) if power else both
+
+
+def _exponent(value: float) -> int:
+    return int(f"{value:.1e}".partition("e")[2])
+
+
+def _read(name: str, symbols: Symbols) -> _Piece:
+    try:
+        return _piece(syntax_tree(name), symbols)
+    except (InputError, RecursionError):
+        return _Piece(n.words(name), _Binding.ATOM)
+
+
+def _after_a_factor(piece: _Piece, least: _Binding) -> Math:
+    """Two numbers in a row would read as one."""
+    math = piece.within(least)
+    return n.fenced(math) if math.text[:1].isdigit() else math
+
+
+def _piece(node: ast.expr, symbols: Symbols) -> _Piece:
+    match node:
+        case ast.Name(name) if name in symbols.units:
+            return _Piece(n.subscript(n.symbol("e", True), n.symbol(name[1:])), _Binding.ATOM)
+        case ast.Name(name):
+            return _Piece(n.symbol(name, symbols.ranks.get(name, 0) > 0), _Binding.ATOM)
+        case ast.Constant(int() | float() as value):
+            written = f"{value:.12g}"
+            return _Piece(n.number(written), _Binding.PRODUCT if "e" in written else _Binding.ATOM)
+        case ast.UnaryOp(ast.USub(), operand):
+            negated = _piece(operand, symbols).within(_Binding.CROSS)
+            return _Piece(n.row(n.NEGATIVE, negated), _Binding.SUM)
+        case ast.BinOp(ast.Name(unit), ast.MatMult(), ast.Name(field)) if (
+            unit in symbols.units and symbols.ranks.get(field) == 1 and field.isalpha()
+        ):
+            return _Piece(n.subscript(n.symbol(field), n.symbol(unit[1:])), _Binding.ATOM)
+        case ast.BinOp(left, sign, right):
+            return _binary(_piece(left, symbols), sign, _piece(right, symbols))
+        case ast.Call(ast.Name("cross"), [left, right], []):
+            a, b = (_piece(side, symbols).within(_Binding.PREFIX) for side in (left, right))
+            return _Piece(n.row(a, n.CROSS, b), _Binding.CROSS)
+        case ast.Call(ast.Name(name), [operand], []):
+            return _applied(name, operand, symbols)
+    raise InputError("not a term")
+
+
+def _binary(a: _Piece, sign: ast.operator, b: _Piece) -> _Piece:
+    match sign:
+        case ast.Add() | ast.Sub():
+            between = n.PLUS if isinstance(sign, ast.Add) else n.MINUS
+            return _Piece(n.row(a.math, between, b.within(_Binding.CROSS)), _Binding.SUM)
+        case ast.MatMult():
+            math = n.row(a.within(_Binding.DOT), n.DOT, b.within(_Binding.PREFIX))
+            return _Piece(math, _Binding.DOT)
+        case ast.Mult():
+            first = n.fenced(a.math) if a.open_ended else a.within(_Binding.PRODUCT)
+            math = n.row(first, n.THIN, _after_a_factor(b, _Binding.PRODUCT))
+            return _Piece(math, _Binding.PRODUCT, b.open_ended)
+        case ast.Div():
+            return _Piece(n.fraction(a.math, b.math), _Binding.POWER)
+        case ast.Pow():
+            return _Piece(n.superscript(a.within(_Binding.ATOM), b.math), _Binding.POWER)
+    raise InputError("not a term")
+
+
+_PREFIXES = {
+    "grad": n.NABLA,
+    "div": n.row(n.NABLA, n.DOT),
+    "curl": n.row(n.NABLA, n.CROSS),
+    "lap": n.superscript(n.NABLA, n.number("2")),
+}
+_MARKS = {"skew": n.operator(r"\perp", "⊥"), "transpose": n.words("T")}
+
+
+def _applied(name: str, operand: Any, symbols: Symbols) -> _Piece:
+    prefix = _PREFIXES.get(name)
+    if name.startswith("d") and name[1:] in ("t", *symbols.axes):
+        order, prefix = 1, n.subscript(n.PARTIAL, n.symbol(name[1:]))
+        while isinstance(operand, ast.Call) and getattr(operand.func, "id", None) == name:
+            order, operand = order + 1, operand.args[0]
+        prefix = n.superscript(prefix, n.number(str(order))) if order > 1 else prefix
+    inner = _piece(operand, symbols)
+    if name in _MARKS:
+        return _Piece(n.superscript(inner.within(_Binding.ATOM), _MARKS[name]), _Binding.POWER)
+    if prefix is None:
+        function = n.words("tr" if name == "trace" else name)
+        return _Piece(n.row(function, n.fenced(inner.math)), _Binding.POWER)
+    bare = inner.binding in (_Binding.PREFIX, _Binding.ATOM)
+    return _Piece(
+        n.row(prefix, inner.math if bare else n.fenced(inner.math)), _Binding.PREFIX, True
+    )
