@@ -12,18 +12,20 @@ from turbhpc.parallel import Ranks
 _ACTIONS = {
     "train": "train models on a run's samples, and add their scores to its summary",
     "discover": "find short formulas for the stress and the fluxes by sparse regression",
+    "meanfield": "check the budgets of the plane-averaged second moments, and fit terms to them",
     "compare": "rank the classical and trained closures, and write every evaluation",
     "apply": "predict the stresses of an independent coarse run",
 }
+_MOMENTS = {"stress": "sqrt(R)*R_ij/L", "flux": "sqrt(R)*F_i/L", "variance": "sqrt(R)*Q/L"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
-    train, discover, compare, apply = (
+    train, discover, meanfield, compare, apply = (
         actions.add_parser(name, help=purpose, description=purpose)
         for name, purpose in _ACTIONS.items()
     )
-    for action in (train, discover, compare):
+    for action in (train, discover, meanfield, compare):
         action.add_argument("folder", metavar="RUN", type=Path, help="the run's folder")
     train.add_argument(
         "--model",
@@ -35,11 +37,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     discover.add_argument(
         "--transfer", action="store_true", help="also fit the transfer to small scales"
     )
+    for moment, example in _MOMENTS.items():
+        meanfield.add_argument(
+            f"--{moment}",
+            action="append",
+            metavar="TERM",
+            help=f"a term for that budget, such as '{example}'; may be repeated",
+        )
     apply.add_argument("model", metavar="MODEL", type=Path, help="a file from RUN/models/")
     add_input_arguments(apply)
     apply.add_argument("-o", "--output", metavar="FOLDER", help="default: applied")
     apply.add_argument("--overwrite", action="store_true", help="replace earlier predictions there")
-    works = {train: _train, discover: _discover, compare: _compare, apply: _apply}
+    works = {
+        train: _train,
+        discover: _discover,
+        meanfield: _meanfield,
+        compare: _compare,
+        apply: _apply,
+    }
     for action, work in works.items():
         add_set_option(action)
         action.add_argument("--traceback", action="store_true", help="show where it failed")
@@ -70,6 +85,14 @@ def _discover(arguments: argparse.Namespace) -> None:
     from turbhpc.closures.text import formulas
 
     print(formulas(discover(arguments.folder, arguments.set, arguments.transfer)))
+
+
+def _meanfield(arguments: argparse.Namespace) -> None:
+    from turbhpc.meanfield.runs import fit_terms
+    from turbhpc.meanfield.text import meanfield_text
+
+    terms = {name: given for name in _MOMENTS if (given := getattr(arguments, name))}
+    print(meanfield_text(fit_terms(arguments.folder, arguments.set, {"meanfield": terms})))
 
 
 def _compare(arguments: argparse.Namespace) -> None:

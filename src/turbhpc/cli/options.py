@@ -25,7 +25,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--only",
         action="append",
-        choices=["discovery", "subgrid", "diagnostics"],
+        choices=["discovery", "subgrid", "diagnostics", "meanfield"],
         help="run only this analysis; may be repeated",
     )
     parser.add_argument(

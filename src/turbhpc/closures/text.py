@@ -37,12 +37,12 @@ def ranking(entries: Sequence[Entry]) -> str:
         rows = [["model", *(heading for heading, _ in _COLUMNS.values())]]
         rows += [
             [f"{entry['model']} {entry['variant']}"]
-            + [_number(entry["scores"].get(score), form) for score, (_, form) in _COLUMNS.items()]
+            + [number(entry["scores"].get(score), form) for score, (_, form) in _COLUMNS.items()]
             for entry in ranked
         ]
-        true = _number(ranked[0]["scores"]["true_backscatter"], ".0%")
+        true = number(ranked[0]["scores"]["true_backscatter"], ".0%")
         title = f"{name} {field}".strip() + f", {filter}: {ranked[0]['samples']} held-out samples"
-        blocks.append(f"{title}, true backscatter {true}\n{_aligned(rows)}")
+        blocks.append(f"{title}, true backscatter {true}\n{aligned(rows)}")
     return "\n\n".join(blocks)
 
 
@@ -60,9 +60,9 @@ def formulas(entries: Sequence[Entry]) -> str:
         ]  # fmt: skip
         lines = [
             f"{target}, {entry['filter']} {entry['width']}: {entry['file']}",
-            _aligned(rows),
-            f"  Of {formula['library']} terms. Held out: R^2 {_number(scores['r2'], '.5f')}, "
-            f"transfer {_number(scores['transfer_ratio'], '.2f')} of the true one.",
+            aligned(rows),
+            f"  Of {formula['library']} terms. Held out: R^2 {number(scores['r2'], '.5f')}, "
+            f"transfer {number(scores['transfer_ratio'], '.2f')} of the true one.",
             *(f"  Note: {remark}." for remark in entry.get("remarks", ())),
         ]
         blocks.append("\n".join(lines))
@@ -81,14 +81,14 @@ def distributions(comparison: Entry) -> str:
             for name, e in comparison[part].items()
         ]  # fmt: skip
     notes = [f"Note: {note}." for note in comparison["notes"]]
-    return "\n".join([_aligned(rows), *notes, *(f"Warning: {w}" for w in comparison["warnings"])])
+    return "\n".join([aligned(rows), *notes, *(f"Warning: {w}" for w in comparison["warnings"])])
 
 
-def _number(value: float | None, form: str) -> str:
+def number(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> str:
+def aligned(rows: Sequence[Sequence[str]]) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
         "  ".join(["", row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows

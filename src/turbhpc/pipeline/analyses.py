@@ -16,6 +16,7 @@ _REGISTRY = {
     "discovery": ("discovery", "turbhpc.discovery.analysis", "WindowAnalysis"),
     "walls": ("discovery", "turbhpc.discovery.walls", "WallAnalysis"),
     "subgrid": ("subgrid", "turbhpc.subgrid.analysis", "SubgridAnalysis"),
+    "meanfield": ("meanfield", "turbhpc.meanfield.analysis", "MeanFieldAnalysis"),
     "diagnostics": ("diagnostics", "turbhpc.diagnostics.analysis", "DiagnosticsAnalysis"),
 }
 
@@ -71,7 +72,9 @@ def analysis_class(name: str) -> type[Analysis]:
 
 
 def selected_names(study: Study) -> list[str]:
-    return [name for name, (word, *_) in _REGISTRY.items() if word in (study.only or (word,))]
+    words = set(study.only) or {word for word, *_ in _REGISTRY.values()} - {"meanfield"}
+    words |= {"meanfield"} if study.meanfield.gather else set()
+    return [name for name, (word, *_) in _REGISTRY.items() if word in words]
 
 
 def build_analyses(domain: Domain, study: Study) -> tuple[dict[str, Analysis], dict[str, str]]:

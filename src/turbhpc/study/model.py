@@ -10,6 +10,7 @@ from turbhpc.study.closure import ClosureSettings
 from turbhpc.study.data import DataSettings
 from turbhpc.study.diagnostics import DiagnosticsSettings
 from turbhpc.study.discovery import DiscoverySettings
+from turbhpc.study.meanfield import MeanFieldSettings
 from turbhpc.study.section import Section, Several
 from turbhpc.study.stream import StreamSettings
 from turbhpc.study.subgrid import SubgridSettings
@@ -24,7 +25,7 @@ class Study(Section):
     """Replace an earlier run in that folder."""
     resume: bool | Literal["auto"] = False
     """Continue from the checkpoint in that folder. "auto" starts afresh if there is none."""
-    only: Several[Literal["discovery", "subgrid", "diagnostics"]] = ()
+    only: Several[Literal["discovery", "subgrid", "diagnostics", "meanfield"]] = ()
     """The analyses to run. Empty: all that the data supports."""
     start: float | None = None
     """Ignore frames before this time. Unset: a built-in case's spin-up, or else the first frame."""
@@ -40,4 +41,5 @@ class Study(Section):
     discovery: DiscoverySettings = DiscoverySettings()
     subgrid: SubgridSettings = SubgridSettings()
     closure: ClosureSettings = ClosureSettings()
+    meanfield: MeanFieldSettings = MeanFieldSettings()
     diagnostics: DiagnosticsSettings = DiagnosticsSettings()

@@ -47,9 +47,13 @@ def choose_roles(domain: Domain, settings: SubgridSettings) -> Roles:
     density = _density(scalars) if settings.density is None else settings.density or None
     transported = settings.scalars
     if transported is None:
-        transported = tuple(n for n in scalars if n != density and n.lower() not in _PRESSURE)
+        transported = tuple(n for n in scalars if n not in (density, *pressures(scalars)))
     inputs = [name for name in settings.inputs if name not in (velocity, *transported)]
     return Roles(velocity, density, (*dict.fromkeys(transported),), (*dict.fromkeys(inputs),))
+
+
+def pressures(scalars: Collection[str]) -> list[str]:
+    return [name for name in scalars if name.lower() in _PRESSURE]
 
 
 def _check_names(key: str, names: Collection[str], kind: str, valid: list[str]) -> None:

@@ -94,9 +94,8 @@ class Discovered(Closure):
         names = [*(library[at].name for at in kept), eddy_name(field is not None)]
         names = [name.format(u=samples.roles.velocity, s=field) for name in names]
 
-        weights = _weights(samples.target(field), self.fine_derivatives)
         transfer = settings.transfer_weight * self.transfer
-        groups = rows.group_factors(forms, slopes, samples, field, weights, transfer)
+        groups = rows.group_factors(forms, slopes, samples, field, transfer)
         fits = search.fits_by_length(groups, settings.terms)
         gain = settings.gain or (LAW_GAIN if self.fine_derivatives else MODEL_GAIN)
         best = search.chosen(fits, gain)
@@ -139,12 +138,6 @@ class Discovered(Closure):
 
 def discovered_closures() -> list[Discovered]:
     return [Discovered(fine, transfer) for transfer in (False, True) for fine in (True, False)]
-
-
-def _weights(target: Array, relative: bool) -> Array:
-    """A law holds in every cell, and is least true in the few sharp ones that make up the MSE."""
-    sizes = np.linalg.norm(target, axis=1)
-    return 1 / (sizes + np.median(sizes[sizes > 0])) if relative else np.ones(len(target))
 
 
 def _described(fit: "Fit", names: list[str]) -> dict[str, Any]:

@@ -44,7 +44,6 @@ def group_factors(
     slopes: Slopes,
     samples: Samples,
     field: str | None,
-    weights: Array,
     transfer_weight: float,
 ) -> list[Array]:
     """The columns are the products, the eddy term and the target.
@@ -55,10 +54,10 @@ def group_factors(
     target, driver = samples.target(field), transfer_driver(samples, field)
     dimension = samples.domain.dimension
     # An off-diagonal stress stands for two entries.
-    counted = np.sqrt(1 + (np.arange(target.shape[1]) >= dimension)) * weights[:, None]
+    counted = np.sqrt(1 + (np.arange(target.shape[1]) >= dimension))
     counted /= np.linalg.norm(counted * target)
     transfer = (target * driver).sum(axis=1)
-    share = np.sqrt(transfer_weight) * weights / (np.linalg.norm(weights * transfer) or np.inf)
+    share = np.sqrt(transfer_weight) / (np.linalg.norm(transfer) or np.inf)
     labels, factors = group_labels(samples), []
     net = np.linalg.norm(np.bincount(labels, transfer)) or np.inf
     for label in range(labels.max() + 1):
@@ -67,8 +66,8 @@ def group_factors(
         for at in np.array_split(members, -(-len(members) // _BATCH)):
             columns = _columns(forms, slopes, samples.select(at), field)
             moved = np.einsum("nct,nc->nt", columns, driver[at])
-            rows = (columns * counted[at, :, None]).reshape(-1, columns.shape[-1])
-            factor = triangle(np.vstack([factor, rows, moved * share[at, None]]))
+            rows = (columns * counted[:, None]).reshape(-1, columns.shape[-1])
+            factor = triangle(np.vstack([factor, rows, moved * share]))
             total += moved.sum(axis=0)
         factors.append(np.vstack([factor, np.sqrt(transfer_weight) * total / net]))
     return factors

@@ -1,0 +1,1 @@
+"""Mean-field closures: plane-averaged second moments, their budgets, and fits to those."""
