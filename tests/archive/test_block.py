@@ -51,7 +51,8 @@ def test_slabs_tile_the_frame(along, thickness):
         for values, reference in zip(slab.evaluate(slab.stored(F), ORDERS), expected, strict=True):
             np.testing.assert_allclose(values, reference[inside], atol=1e-6)
         assert np.array_equal(slab.fetch(F, slab.box), read(F, slab.box))
-        np.testing.assert_allclose(slab.fetch(F, slab.fine_box, fine=True), expected[0][inside])
+        fetched = slab.fetch(F, slab.fine_box, fine=True)
+        np.testing.assert_allclose(fetched, expected[0][inside], atol=1e-14)
 
 
 @given(st.integers(1, 200), st.integers(1, 40), st.floats(1e-6, 1e-3))

@@ -1,12 +1,12 @@
 """The compiled loop that turns stencils into the invariant model's inputs."""
 
-import numba
 import numpy as np
 
+from turbhpc.compiled.cache import cached
 from turbhpc.grid.lagrange import Array
 
 
-@numba.njit(cache=True, fastmath={"contract", "reassoc"}, error_model="numpy")
+@cached(fastmath={"contract", "reassoc"})
 def scaled_differences(values: Array, out: Array, first: int) -> Array:
     """Write the differences from the middle cell, over their rms, to out[:, first:]. Return it.
 

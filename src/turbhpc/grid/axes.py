@@ -1,5 +1,6 @@
 """Fourier, Chebyshev and tabulated axes, each with its own interpolant. Points always ascend."""
 
+import itertools
 import math
 from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass
@@ -14,6 +15,8 @@ from turbhpc.grid.lagrange import Array, lagrange_weights
 DEALIAS = 3 / 2
 # Points in a tabulated axis's local interpolant. Its error falls as the spacing to this power.
 STENCIL = 8
+_BAND_ROWS = 32
+_LARGEST_RADIX = 47
 
 
 @dataclass(frozen=True)
@@ -57,11 +60,19 @@ class Axis(ABC):
         padded = np.concatenate([ends[0], points, ends[1]])
         return (padded[2:] - padded[:-2]) / 2
 
+    @abstractmethod
+    def coefficients(self, values: Array, along: int) -> Array:
+        """Those of the interpolant, from values that span this whole axis."""
+
+    def synthesise(self, coefficients: Array, along: int, order: int = 0) -> Array:
+        """The interpolant's derivative on the fine axis."""
+        from turbhpc.grid.synthesis import synthesise  # Summaries never need numba.
+
+        return synthesise(coefficients, along, self.periodic, self.length, self.fine.size, order)
+
     def refine(self, values: Array, along: int, order: int = 0) -> Array:
         """A derivative on the fine axis, from values that span this whole axis."""
-        if order == 0 and self.fine is self:
-            return values
-        return apply_matrix(_refinement(self, order), values, along)
+        return self.synthesise(self.coefficients(values, along), along, order)
 
     def describe(self) -> dict[str, Any]:
         """Plain data from which `axis_from` rebuilds this axis."""
@@ -82,7 +93,7 @@ class FourierAxis(Axis):
 
     @cached_property
     def fine(self) -> "FourierAxis":
-        return FourierAxis(self.name, math.ceil(DEALIAS * self.size), self.start, self.stop)
+        return FourierAxis(self.name, _fine_size(self.size), self.start, self.stop)
 
     @cached_property
     def wavenumbers(self) -> Array:
@@ -94,13 +105,17 @@ class FourierAxis(Axis):
         spectrum = (1j * k) ** order * np.exp(1j * np.outer(targets - self.start, k))
         return np.fft.irfft(spectrum.conj(), self.size)
 
-    def refine(self, values: Array, along: int, order: int = 0) -> Array:
-        factors = (1j * self.wavenumbers) ** order
-        if self.size % 2 == 0:
-            factors[-1] /= 2  # The Nyquist mode stands for two modes of the finer grid.
-        spectrum = np.fft.rfft(values, axis=along, norm="forward")
-        spectrum *= factors.reshape(-1, *[1] * (values.ndim - 1 - along))
-        return np.fft.irfft(spectrum, self.fine.size, axis=along, norm="forward")
+    def coefficients(self, values: Array, along: int) -> Array:
+        spectrum = np.fft.rfft(np.asarray(values, float), axis=along)
+        # Each mode stands for its conjugate too, but the mean and the Nyquist mode are their own.
+        scale = np.where(2 * np.arange(self.size // 2 + 1) % self.size, 2, 1) / self.size
+        shape, modes = values.shape, len(scale)
+        pairs = np.empty((*shape[:along], modes, 2, *shape[along + 1 :]))
+        for part, out in zip(
+            (spectrum.real, spectrum.imag), np.moveaxis(pairs, along + 1, 0), strict=True
+        ):
+            np.multiply(part, _laid_along(scale, along, values.ndim), out=out)
+        return pairs.reshape(*shape[:along], 2 * modes, *shape[along + 1 :])
 
 
 @dataclass(frozen=True)
@@ -125,7 +140,7 @@ class ChebyshevAxis(Axis):
 
     @cached_property
     def fine(self) -> "ChebyshevAxis":
-        return ChebyshevAxis(self.name, math.ceil(DEALIAS * self.size), self.start, self.stop)
+        return ChebyshevAxis(self.name, _fine_size(self.size), self.start, self.stop)
 
     @cached_property
     def to_coefficients(self) -> Array:
@@ -137,6 +152,16 @@ class ChebyshevAxis(Axis):
         matrix[-1] /= 2
         matrix[:, [0, -1]] /= 2
         return matrix / (self.size - 1)
+
+    def coefficients(self, values: Array, along: int) -> Array:
+        from scipy.fft import dct
+
+        modes = np.arange(self.size)
+        scale = (-1) ** modes * np.sqrt(np.pi / np.where(modes, 2, 4)) / (self.size - self.lobatto)
+        scale[-1] /= 1 + self.lobatto
+        series = dct(np.asarray(values, float), 1 if self.lobatto else 2, axis=along)
+        series *= _laid_along(scale, along, values.ndim)
+        return series
 
     def interpolation(self, targets: Array, order: int = 0) -> Array:
         derivative = chebyshev.chebder(self.to_coefficients, order, scl=2 / self.length)
@@ -168,6 +193,27 @@ class TabulatedAxis(Axis):
     @property
     def fine(self) -> "TabulatedAxis":
         return self
+
+    def coefficients(self, values: Array, along: int) -> Array:
+        return values
+
+    def synthesise(self, coefficients: Array, along: int, order: int = 0) -> Array:
+        if order == 0:
+            return coefficients
+        everything = range(self.size)
+        return self.derivative(coefficients, along, order, everything, everything)
+
+    def derivative(self, values: Array, along: int, order: int, cells: range, held: range) -> Array:
+        """At `cells`, from the values at `held`, which must include their stencils."""
+        before, after = values.shape[:along], values.shape[along + 1 :]
+        lines = values.reshape(math.prod(before), len(held), math.prod(after))
+        out = np.empty((len(lines), len(cells), lines.shape[2]))
+        for rows, columns, matrix in _bands(self, order, cells, held):
+            if lines.shape[2] == 1:
+                np.matmul(lines[:, columns, 0], matrix.T, out=out[:, rows, 0])
+            else:
+                np.matmul(matrix, lines[:, columns], out=out[:, rows])
+        return out.reshape(*before, len(cells), *after)
 
     def position(self, index: np.ndarray) -> Array:
         """The points at integer indices, which on a periodic axis may lie beyond its ends."""
@@ -214,6 +260,27 @@ def apply_matrix(matrix: Array, values: Array, along: int) -> Array:
     return result.reshape(*before, len(matrix), *after)
 
 
-@lru_cache(maxsize=32)
-def _refinement(axis: Axis, order: int) -> Array:
-    return axis.interpolation(axis.fine.points, order)
+@lru_cache(maxsize=256)
+def _bands(
+    axis: Axis, order: int, cells: range, held: range
+) -> list[tuple[slice, slice | Array, Array]]:
+    """A derivative's matrix in blocks of rows, each with only the columns that it uses."""
+    bands = []
+    for first in range(0, len(cells), _BAND_ROWS):
+        rows = slice(first, first + _BAND_ROWS)
+        matrix = axis.interpolation(axis.points[cells[rows]], order).take(held, 1, mode="wrap")
+        used = np.flatnonzero(matrix.any(axis=0))
+        unbroken = len(used) and used[-1] - used[0] < len(used)
+        bands.append((rows, slice(used[0], used[-1] + 1) if unbroken else used, matrix[:, used]))
+    return bands
+
+
+def _fine_size(size: int) -> int:
+    """3/2 as many points, or a few more where a large prime factor would slow the transforms."""
+    small = math.factorial(_LARGEST_RADIX)
+    sizes = itertools.count(math.ceil(DEALIAS * size))
+    return next(fine for fine in sizes if pow(small, fine.bit_length(), fine) == 0)
+
+
+def _laid_along(values: Array, along: int, dimension: int) -> Array:
+    return values.reshape(-1, *[1] * (dimension - 1 - along))

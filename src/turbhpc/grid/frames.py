@@ -1,6 +1,6 @@
 """Frames: one piece of the grid at one time, with its derivatives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -60,6 +60,7 @@ class Frame:
     block: Block
     ring: Sequence[tuple[float, Block]] = ()
     _evaluated: dict[Factor, Array] = field(default_factory=dict, repr=False)
+    _stencils: dict[int, Array] = field(default_factory=dict, repr=False)
 
     def fine(self, factors: Sequence[Factor]) -> list[Array]:
         """The factors on the block's `fine_box`. Analyses share the arrays and must not write."""
@@ -74,12 +75,32 @@ class Frame:
         return [self._evaluated[factor] for factor in factors]
 
     def _rate(self, component: Component, order: int) -> Array:
-        ring = self.ring or [(self.stamp.time, self.block)]
-        weights = lagrange_weights(np.array([time for time, _ in ring]), self.stamp.time, order)
-        total = weights[0] * ring[0][1].stored(component)
-        for weight, (_, block) in zip(weights[1:], ring[1:], strict=True):
-            total += weight * block.stored(component)
-        return total
+        from turbhpc.compiled.sums import weighted_sum  # Summaries never need numba.
+
+        times, blocks = zip(*self.ring or [(self.stamp.time, self.block)], strict=True)
+        if order not in self._stencils:
+            self._stencils[order] = lagrange_weights(np.array(times), self.stamp.time, order)
+        return weighted_sum(self._stencils[order], [block.stored(component) for block in blocks])
+
+
+def derivatives(
+    stored: Array,
+    orders: Sequence[tuple[int, ...]],
+    sequence: Iterable[int],
+    step: Callable[[Array, int, int], Array],
+) -> list[Array]:
+    """Take `step(array, axis, order)` along each axis of the sequence in turn.
+
+    Derivatives share their steps for as long as they agree. Every rank takes them in one order.
+    """
+    arrays = dict.fromkeys(orders, stored)
+    for along in sequence:
+        sources, results = list(arrays.values()), {}
+        for order, source in zip(arrays, sources, strict=True):
+            if (key := (id(source), order[along])) not in results:
+                results[key] = step(source, along, order[along])
+            arrays[order] = results[key]
+    return [arrays[order] for order in orders]
 
 
 def ring_positions(position: int, count: int) -> range:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from turbhpc.compiled import memory
 from turbhpc.grid.domain import Domain
 from turbhpc.grid.frames import Frame, Stamp
 from turbhpc.parallel import Ranks
@@ -80,6 +81,7 @@ class Reduction:
         After a `failure`, what was delivered is kept and the run is marked as stopped.
         `extras` are further entries for the summary. `interruption` says what cut the run short.
         """
+        memory.release()
         closing = {
             "cost": {"solver_seconds": solver_seconds, "analysis_seconds": analysis_seconds},
             "failure": failure and str(failure),

@@ -1,19 +1,19 @@
 """Project products of a block's arrays onto separable windows. The blocks' results add."""
 
-from collections.abc import Hashable, Sequence
+import itertools
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from turbhpc.grid.domain import Box
+from turbhpc.compiled.lanes import LANES
+from turbhpc.compiled.memory import aligned, reusable
+from turbhpc.grid.domain import Box, box_shape
 from turbhpc.grid.lagrange import Array
-from turbhpc.projection.kernel import TILE, contract_first_axis
+from turbhpc.projection.kernel import COLUMNS, ROWS, Recipe, Scratch, Weights, project
 
 Key = TypeVar("Key", bound=Hashable)
-
-# Points across the first axis that are handled at once: short enough to stay in the cache.
-CHUNK = 192
 
 
 @dataclass(frozen=True)
@@ -45,99 +45,134 @@ class Projector(Generic[Key]):
         self, lattice: Lattice, integrals: Sequence[tuple[tuple[Key, ...], tuple[int, ...]]]
     ) -> None:
         self.keys = list(dict.fromkeys(key for product, _ in integrals for key in product))
-        self._windows = int(np.prod(lattice.shape))
-        self._count = len(integrals)
-        self._dimension = len(lattice.weights)
-        weights = self._in_three_axes(lattice.weights, np.ones((len(lattice.weights[0]), 1, 1, 1)))
-        if self._dimension == 1:
-            weights = [weights[0][:1], weights[1][:1], weights[2].swapaxes(0, 1)]
+        self._weights = _in_three_axes(lattice.weights, np.ones((lattice.shape[0], 1, 1, 1)))
         number = {key: index for index, key in enumerate(self.keys)}
-        # Linear terms are few but go to high orders, so they get a pass of their own.
-        self._passes = []
-        for linear in (True, False):
-            members = {
-                row: (tuple(number[key] for key in product), self._in_three_axes(orders, 0))
-                for row, (product, orders) in enumerate(integrals)
-                if (len(product) == 1) == linear
-            }
-            if members:
-                self._passes.append(_Pass(weights, members))
-
-    def _in_three_axes(self, per_axis: Sequence, filler: object) -> list:
-        """A 2D grid is handled as (x, 1, z) and a 1D one as (1, 1, x)."""
-        if self._dimension == 1:
-            return [filler, filler, per_axis[0]]
-        return [per_axis[0], filler, per_axis[1]] if self._dimension == 2 else list(per_axis)
+        self._recipe, self._places = _plan(
+            [(tuple(map(number.__getitem__, p)), *_in_three_axes(o, 0)) for p, o in integrals],
+            *(weights.shape[1] for weights in self._weights[1:]),
+        )
+        self._local: dict[Box, Weights] = {}
 
     def __call__(self, arrays: Sequence[Array], box: Box) -> Array:
         """The integrals (integral, window) over one box, from its arrays in the order of `keys`."""
-        result = np.zeros((self._count, self._windows))
-        shape = tuple(map(len, box))
-        if 0 in shape:
-            return result
-        # The kernel reads raw memory, so nothing else may reach it.
-        arrays = [np.ascontiguousarray(np.broadcast_to(a, shape), np.float64) for a in arrays]
-        addresses = np.array([array.ctypes.data for array in arrays] + [0])
-        for one_pass in self._passes:
-            result[one_pass.rows] = one_pass.run(addresses, self._in_three_axes(box, range(1)))
-        return result
+        recipe, (windows, across) = self._recipe, self._weights[1].shape[:2]
+        out = reusable(windows, len(recipe.picks), across, LANES)
+        out.fill(0)
+        if all(box):
+            # The kernel reads raw memory, so nothing else may reach it.
+            if len(arrays) != len(self.keys):
+                raise ValueError(f"{len(arrays)} arrays were given for {len(self.keys)} keys")
+            arrays = [_readable(array, box_shape(box)) for array in arrays]
+            addresses = np.array([array.ctypes.data for array in arrays], np.int64)
+            box = tuple(_in_three_axes(box, range(1)))
+            weights = self._weights_on(box)
+            work = Scratch(
+                np.empty(COLUMNS, np.int64),
+                reusable(len(arrays), ROWS, COLUMNS),
+                reusable(
+                    weights.entries[:, 1].max(initial=0) + 1, len(recipe.slot_orders), COLUMNS
+                ),
+                reusable(windows, len(recipe.part_slots), LANES),
+            )
+            work.columns.fill(0)
+            work.parts.fill(0)
+            project(addresses, box_shape(box), recipe, weights, work, out)
+        return out.reshape(windows, -1).take(self._places, 1).reshape(-1, self._places.shape[-1]).T
 
-
-class _Pass:
-    def __init__(
-        self, weights: Sequence[Array], members: dict[int, tuple[tuple[int, ...], list[int]]]
-    ) -> None:
-        self.rows = list(members)
-        slots = sorted({(product, orders[0]) for product, orders in members.values()})
-        products, counts = _runs([product for product, _ in slots])
-        degree = max(map(len, products))
-        self._products = np.array([[*p, *[-1] * (degree + 1 - len(p))] for p in products])
-        self._slot_bounds = np.cumsum([0, *counts])
-        self._slot_orders = np.array([order for _, order in slots])
-        slot_number = {slot: index for index, slot in enumerate(slots)}
-        picks = [(slot_number[p, orders[0]], *orders[1:]) for p, orders in members.values()]
-        self._picks = np.array(picks).T
-        self._weights = [weights[0][:, 0]] + [
-            weights[axis][:, :, : self._picks[axis].max() + 1] for axis in (1, 2)
-        ]
-        self._local: dict[tuple[range, ...], tuple[Array, ...]] = {}
-
-    def _weights_on(self, box: tuple[range, ...]) -> tuple[Array, ...]:
+    def _weights_on(self, box: Box) -> Weights:
         if box not in self._local:
-            x, y, z = (w[..., r.start : r.stop] for w, r in zip(self._weights, box, strict=True))
-            x = np.pad(x, [(0, 0), (0, 0), (0, -x.shape[-1] % TILE)])
-            covered = x.reshape(*x.shape[:2], -1, TILE).any(axis=(1, 3)).T.copy()
-            y, z = (w.reshape(len(w), -1, w.shape[-1]) for w in (y, z))
-            self._local[box] = (x, covered, y[:, None].copy(), z.swapaxes(1, 2).copy())
+            pairs = zip(self._weights, box, strict=True)
+            first, middle, last = (weights[..., r.start : r.stop] for weights, r in pairs)
+            self._local[box] = Weights(
+                *_tiled(first[:, 0, : self._recipe.slot_orders.max() + 1]),
+                np.ascontiguousarray(middle.transpose(0, 3, 2, 1), np.float64),
+                _in_strips(last, len(self._recipe.part_bounds) - 1),
+            )
         return self._local[box]
 
-    def run(self, addresses: Array, box: Sequence[range]) -> Array:
-        x, covered, y, z = self._weights_on(tuple(box))
-        nx, ny, nz = map(len, box)
-        windows, slots = len(x), len(self._slot_orders)
-        products = addresses[self._products]
-        lines = max(1, CHUNK // nz)
-        piece = -(-nz // -(-nz // CHUNK))
-        buffer = np.empty(windows * slots * min(lines, ny) * piece)
-        across = np.zeros((windows, slots, ny, z.shape[2]))
-        for line in range(0, ny, lines):
-            for start in range(0, nz, piece):
-                shape = (min(lines, ny - line), min(piece, nz - start))
-                out = buffer[: windows * slots * shape[0] * shape[1]].reshape(windows, slots, -1)
-                contract_first_axis(
-                    products, self._slot_bounds, self._slot_orders, x, covered,
-                    (nx, ny * nz), line * nz + start, out,
-                )  # fmt: skip
-                part = out.reshape(windows, -1, shape[1]) @ z[:, start : start + shape[1]]
-                across[:, :, line : line + shape[0]] += part.reshape(windows, slots, shape[0], -1)
-        total = y @ across if ny > 1 else y * across
-        total = total.reshape(
-            windows, slots, *self._weights[1].shape[1:3], -1, self._weights[2].shape[2]
-        )
-        slot, y_order, z_order = self._picks
-        return total[:, slot, :, y_order, :, z_order].reshape(len(self.rows), -1)
+
+def _in_three_axes(per_axis: Sequence, filler: object) -> list:
+    """A 2D grid is handled as (x, 1, z) and a 1D one as (x, 1, 1)."""
+    return [per_axis[0], *[filler] * (3 - len(per_axis)), *per_axis[1:]]
 
 
-def _runs(values: list[Key]) -> tuple[list[Key], list[int]]:
-    distinct = list(dict.fromkeys(values))
-    return distinct, [values.count(value) for value in distinct]
+def _readable(array: Array, shape: tuple[int, ...]) -> Array:
+    whole = array if array.shape == shape else np.broadcast_to(array, shape)
+    return np.ascontiguousarray(whole, np.float64)
+
+
+def _plan(
+    integrals: Sequence[tuple], middle_windows: int, last_windows: int
+) -> tuple[Recipe, Array]:
+    """From each integral's product and three orders: the recipe, and where its results land.
+
+    Along the last axis, the weights of every order and window are laid across groups of lanes.
+    """
+    slots = _numbered((product, order) for product, order, _, _ in integrals)
+    products = _numbered(product for product, _ in slots)
+    needs = [
+        [
+            (*divmod(last * last_windows + window, LANES), slots[product, first], middle)
+            for product, first, middle, last in integrals
+        ]
+        for window in range(last_windows)
+    ]
+    parts = _numbered((group, slot) for row in needs for group, _, slot, _ in row)
+    picks = _numbered((parts[group, slot], order) for row in needs for group, _, slot, order in row)
+    places = [
+        [
+            picks[parts[group, slot], order] * middle_windows * LANES + lane
+            for group, lane, slot, order in row
+        ]
+        for row in needs
+    ]
+    degree = max(map(len, products))
+    recipe = Recipe(
+        np.array([[*product, *[-1] * (degree + 1 - len(product))] for product in products]),
+        _bounds([products[product] for product, _ in slots]),
+        np.array([order for _, order in slots]),
+        _bounds([group for group, _ in parts]),
+        np.array([slot for _, slot in parts]),
+        np.array(list(picks)),
+    )
+    return recipe, LANES * np.arange(middle_windows)[:, None, None] + places
+
+
+def _numbered(values: Iterable[tuple]) -> dict[tuple, int]:
+    return {value: index for index, value in enumerate(sorted(set(values)))}
+
+
+def _bounds(ascending: Sequence[int] | Array, count: int = 0) -> Array:
+    return np.r_[0, np.bincount(ascending, minlength=count).cumsum()]
+
+
+def _tiled(weights: Array) -> tuple[Array, Array, Array]:
+    """From (window, order, row): the entries of each tile, and their weights."""
+    padded = np.pad(weights, [(0, 0), (0, 0), (0, -weights.shape[-1] % ROWS)])
+    tiles = padded.reshape(*weights.shape[:2], -1, ROWS)
+    covered = np.pad(tiles.any(axis=(1, 3)).T, [(0, 1), (0, 0)])
+    tile, window = np.nonzero(covered)
+    leaves, places = ~covered[tile + 1, window], np.empty_like(window)
+    # A window takes the place of one that has been left, so that those in use stay in the cache.
+    held: dict[int, int] = {}
+    free: list[int] = []
+    bounds = _bounds(tile, tiles.shape[2])
+    for low, high in itertools.pairwise(bounds.tolist()):
+        for entry, number in enumerate(window[low:high].tolist(), low):
+            if number not in held:
+                held[number] = free.pop() if free else len(held)
+            places[entry] = held[number]
+        free += map(held.pop, window[low:high][leaves[low:high]].tolist())
+    entries = np.stack([window, places, leaves], axis=1)
+    return bounds, entries, np.ascontiguousarray(tiles[window, :, tile], np.float64)
+
+
+def _in_strips(weights: Array, groups: int) -> Array:
+    """From (window, window along this axis, order, column), as `Weights.last`."""
+    windows, columns = len(weights), weights.shape[-1]
+    flat = weights.swapaxes(1, 2).reshape(windows, -1, columns)[:, : groups * LANES]
+    padded = np.pad(flat, [(0, 0), (0, groups * LANES - flat.shape[1]), (0, -columns % COLUMNS)])
+    strips = padded.reshape(windows, groups, LANES, -1, COLUMNS).transpose(0, 3, 1, 4, 2)
+    result = aligned(*strips.shape)
+    result[...] = strips
+    return result

@@ -4,14 +4,15 @@ Columns and target have unit norm at the start, so every tolerance here is absol
 count with unsigned integers, since numba's test for negative indices would stop them vectorising.
 """
 
-import numba
 import numpy as np
 from numba import uintp
+
+from turbhpc.compiled.cache import cached
 
 DEPENDENT = 1e-12
 """A column this close to the span of those already chosen adds nothing but rounding error."""
 
-kernel = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+kernel = cached(fastmath={"reassoc", "contract"})
 
 
 @kernel

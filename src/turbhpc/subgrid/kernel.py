@@ -10,15 +10,22 @@ mean flow costs no digits.
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
+from turbhpc.compiled.lanes import (
+    LANES,
+    address_of,
+    gather,
+    inlined,
+    kernel,
+    load,
+    prefetch,
+    splat,
+    store,
+)
+from turbhpc.compiled.memory import aligned
 from turbhpc.grid.lagrange import Array
-from turbhpc.subgrid.lanes import LANES, aligned, gather, load, prefetch, splat, store
 
-# Nothing here allocates, and counting references would cost more than the arithmetic.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
-_inlined = numba.njit(forceinline=True, **_OPTIONS)
 _u: Any = np.uint64  # Unsigned indices skip the test for negative ones.
 # The processor cannot follow so many lines at once, so we fetch the next row's ourselves.
 _LINES_AHEAD = 4
@@ -46,8 +53,8 @@ class Scratch(NamedTuple):
             np.empty(lines),
             np.empty((fields + 1, lines), np.int64),
             np.empty(LANES, np.int64),
-            aligned(lines),
-            aligned(fields, lines),
+            aligned(lines, LANES),
+            aligned(fields, lines, LANES),
             np.empty((fields, span + LANES)),
             np.empty((1 + fields + pairs, span + LANES)),
             np.empty((fields, span)),
@@ -55,13 +62,7 @@ class Scratch(NamedTuple):
         )
 
 
-@_inlined
-def _at(table: Array, row: int, column: int = 0) -> Any:
-    """The address of table[row, column]."""
-    return np.int64(table.ctypes.data) + row * table.strides[0] + column * table.strides[-1]
-
-
-@_inlined
+@inlined
 def _list_lines(
     layout: Array, shape: Array, firsts: Any, weights: Any, row0: int, row1: int, work: Scratch
 ) -> tuple[int, int]:
@@ -83,7 +84,7 @@ def _list_lines(
     return count, heaviest
 
 
-@_inlined
+@inlined
 def _aim(layout: Array, f: int, start: int, size: int, offsets: Array) -> int:
     """The offset of column `start` if the next ones follow it in memory. Else -1, and list them."""
     stride = layout[f, STRIDES + 2]
@@ -95,15 +96,15 @@ def _aim(layout: Array, f: int, start: int, size: int, offsets: Array) -> int:
     return -1
 
 
-@_inlined
+@inlined
 def _read(line: int, offset: int, offsets: Array, single: bool) -> Any:
     if offset >= 0:
         return load(line + offset, np.float32) if single else load(line + offset, np.float64)
-    listed = _at(offsets, 0)
+    listed = address_of(offsets, 0)
     return gather(line, listed, np.float32) if single else gather(line, listed, np.float64)
 
 
-@_inlined
+@inlined
 def _sum_columns(
     layout: Array,
     pairs: Array,
@@ -122,9 +123,9 @@ def _sum_columns(
         scale = splat(work.line_weights[line])
         if weighted:
             scale = scale * _read(work.line_addresses[-1, line], offset, work.offsets, single)
-        store(_at(work.scales, line), scale)
+        store(address_of(work.scales, line), scale)
         total += scale
-    store(_at(work.columns, 0, at), total)
+    store(address_of(work.columns, 0, at), total)
     for f in range(fields):
         offset, single = _aim(layout, f, start, size, work.offsets), layout[f, ITEMSIZE] == 4
         addresses, values, total = work.line_addresses[f], work.values[f], splat(0.0)
@@ -132,21 +133,23 @@ def _sum_columns(
         base = _read(addresses[heaviest], offset, work.offsets, single)
         for line in range(count):
             value = _read(addresses[line], offset, work.offsets, single) - base
-            total += load(_at(work.scales, line), np.float64) * value
+            total += load(address_of(work.scales, line), np.float64) * value
             if len(pairs):
                 prefetch(addresses[line] + offset + ahead)
-                store(_at(values, line), value)
-        store(_at(work.bases, f, at), base)
-        store(_at(work.columns, 1 + f, at), total)
+                store(address_of(values, line), value)
+        store(address_of(work.bases, f, at), base)
+        store(address_of(work.columns, 1 + f, at), total)
     for p in range(len(pairs)):
         left, right, total = work.values[pairs[p, 0]], work.values[pairs[p, 1]], splat(0.0)
         for line in range(count):
-            scaled = load(_at(work.scales, line), np.float64) * load(_at(left, line), np.float64)
-            total += scaled * load(_at(right, line), np.float64)
-        store(_at(work.columns, 1 + fields + p, at), total)
+            scaled = load(address_of(work.scales, line), np.float64) * load(
+                address_of(left, line), np.float64
+            )
+            total += scaled * load(address_of(right, line), np.float64)
+        store(address_of(work.columns, 1 + fields + p, at), total)
 
 
-@_inlined
+@inlined
 def _combine(weights: Array, reach: int, at: int, pairs: Array, work: Scratch, out: Array) -> None:
     """One cell from the columns that start at `at`, each moved to the base of the middle one."""
     fields, columns, shifts = len(work.bases), work.columns, work.shifts
@@ -171,7 +174,7 @@ def _combine(weights: Array, reach: int, at: int, pairs: Array, work: Scratch, o
         out[1 + fields + p] = total * inverse - work.means[f] * work.means[g]
 
 
-@_inlined
+@inlined
 def _reduce_row(
     layout: Array,
     size: int,
@@ -192,7 +195,7 @@ def _reduce_row(
         _combine(weights[c], reach, firsts[c] - low, pairs, work, out[:, c])
 
 
-@numba.njit(cache=True, **_OPTIONS)
+@kernel
 def accumulate(
     layout: Array,
     shape: Array,

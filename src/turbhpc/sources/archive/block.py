@@ -2,12 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache
 
 import numpy as np
 
-from turbhpc.grid.axes import STENCIL, Axis, FourierAxis, TabulatedAxis, apply_matrix
+from turbhpc.grid.axes import STENCIL, Axis, TabulatedAxis
 from turbhpc.grid.domain import Box, Component, Domain, box_slices, whole
+from turbhpc.grid.frames import derivatives
 from turbhpc.grid.lagrange import Array
 
 Reader = Callable[[Component, Box], np.ndarray]
@@ -37,37 +37,40 @@ class ReadBlock:
             for axis, cells in zip(self._axes, self.box, strict=True)
         )
         self._held = tuple(map(_with_halo, self._axes, self.box))
+        self._values: dict[Component, Array] = {}
         self._stored: dict[Component, Array] = {}
-        # An FFT costs more per point than a matrix product, so it goes before the array has grown.
-        self._sequence = sorted(
-            range(len(self.box)), key=lambda along: not isinstance(self._axes[along], FourierAxis)
-        )
+        # Local derivatives drop the halo, and spectral ones enlarge the array.
+        spectral = [axis.fine is not axis for axis in self._axes]
+        self._sequence = sorted(range(len(spectral)), key=lambda along: (spectral[along], -along))
+
+    def hold(self, component: Component) -> None:
+        """Read the box and its halo now, from a source that is about to move on."""
+        self._values[component] = self._held_values(component)
 
     def stored(self, component: Component) -> Array:
-        """The values on the box and its halo. Later calls do not read again."""
+        """The coefficients of the box and its halo. Later calls do not read again."""
         if component not in self._stored:
-            values = self._read(component, self._held)
-            self._stored[component] = np.ascontiguousarray(values, dtype=float)
+            array = self._held_values(component)
+            for along in self._sequence:
+                array = self._axes[along].coefficients(array, along)
+            self._stored[component] = array
         return self._stored[component]
 
     def evaluate(self, stored: Array, orders: Sequence[tuple[int, ...]]) -> list[Array]:
-        # Derivatives that agree along the first axes share those transforms.
-        partial: dict[tuple[int, ...], Array] = {(): stored}
-        results = []
-        for order in orders:
-            done: tuple[int, ...] = ()
-            for along in self._sequence:
-                before, done = done, (*done, order[along])
-                if done not in partial:
-                    partial[done] = self._refine(partial[before], along, order[along])
-            results.append(np.ascontiguousarray(partial[done]))
-        return results
+        return [
+            *map(np.ascontiguousarray, derivatives(stored, orders, self._sequence, self._refine))
+        ]
+
+    def _held_values(self, component: Component) -> Array:
+        if component in self._values:
+            return self._values[component]
+        return np.ascontiguousarray(self._read(component, self._held), dtype=float)
 
     def fetch(self, component: Component, box: Box, fine: bool = False) -> np.ndarray:
         if fine:
             values = self._fetch_fine(component, box)
-        elif component in self._stored and all(map(_contains, self._held, box)):
-            values = self._stored[component][box_slices(tuple(map(_within, self._held, box)))]
+        elif component in self._values and all(map(_contains, self._held, box)):
+            values = self._values[component][box_slices(tuple(map(_within, self._held, box)))]
         else:
             values = self._read(component, box).view()
         values.flags.writeable = False
@@ -84,11 +87,11 @@ class ReadBlock:
 
     def _refine(self, values: Array, along: int, order: int) -> Array:
         axis, cells, held = self._axes[along], self.box[along], self._held[along]
-        if len(cells) == axis.size:
-            return axis.refine(values, along, order)
+        if len(cells) == axis.size or not isinstance(axis, TabulatedAxis):
+            return axis.synthesise(values, along, order)
         if order == 0 or not cells:
             return values.take(_within(held, cells), along)
-        return apply_matrix(_slab_derivative(axis, cells, held, order), values, along)
+        return axis.derivative(values, along, order, cells, held)
 
 
 def _with_halo(axis: Axis, cells: range) -> range:
@@ -108,9 +111,3 @@ def _contains(outer: range, inner: range) -> bool:
 
 def _within(outer: range, inner: range) -> range:
     return range(inner.start - outer.start, inner.stop - outer.start)
-
-
-@lru_cache(maxsize=256)
-def _slab_derivative(axis: Axis, cells: range, held: range, order: int) -> Array:
-    rows = axis.interpolation(axis.points[cells.start : cells.stop], order)
-    return rows.take(held, axis=1, mode="wrap")

@@ -320,7 +320,6 @@ class Attachment:
 
     def _reduce(self, frames: Iterable[Frame], names: Sequence[str]) -> None:
         for frame in frames:
-            self._state.transforms.recycle()
             for name in names:
                 # Or the next analysis would leave the others in a transform if one rank failed.
                 with self._ranks.together(PATIENCE_SECONDS):

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from turbhpc.errors import InputError, suggestion
-from turbhpc.grid.axes import DEALIAS, Axis, ChebyshevAxis, FourierAxis
-from turbhpc.grid.domain import Box, Component, Domain, Field, box_shape
+from turbhpc.grid.axes import Axis, ChebyshevAxis, FourierAxis
+from turbhpc.grid.domain import Box, Component, Domain, Field
 from turbhpc.grid.lagrange import Array
 from turbhpc.parallel import Exchange, Ranks
 from turbhpc.sources.dedalus.transforms import Transforms
@@ -115,11 +115,10 @@ class StateBlock:
         return self.coefficients[component]
 
     def evaluate(self, stored: Array, orders: Sequence[tuple[int, ...]]) -> list[Array]:
-        arrays = self.state.transforms.to_grid(stored, orders, DEALIAS)
-        return [array.reshape(box_shape(self.fine_box)) for array in arrays]
+        return self.state.transforms.to_grid(stored, orders, fine=True)
 
     def fetch(self, component: Component, box: Box, fine: bool = False) -> Array:
-        values = self.state.transforms.values(self.coefficients[component], fine)
+        (values,) = self.state.transforms.to_grid(self.stored(component), [(0,) * len(box)], fine)
         return self.state.exchange(box, fine)(values)
 
 

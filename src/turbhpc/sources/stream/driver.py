@@ -117,7 +117,7 @@ class _Feeder:
         with self._ranks.together():
             for block in blocks if dense else ():
                 for component in self._domain.components:
-                    block.stored(component)
+                    block.hold(component)
         self._reduce([Frame(stamp, block) for block in blocks], occasional)
         connection.release()
         if dense:

@@ -1,19 +1,22 @@
 """Eight float64 values that numba treats as one. LLVM fits them to whatever SIMD the CPU has.
 
-The loops of a filter are too short for the automatic vectoriser, whose set-up costs more than
-they do. numba's cache watches only kernel.py: touch that file after changing this one.
+The kernels' loops are too short for the automatic vectoriser, whose set-up costs more than they do.
+Memory is given by address, and nothing is checked.
 """
 
-import math
 import operator
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
+from turbhpc.compiled.cache import cached
+
 LANES = 8
+BYTES = 8 * LANES
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 
 
@@ -30,12 +33,10 @@ class _Model(models.PrimitiveModel):
 
 _lanes = _Lanes()
 
-
-def aligned(*shape: int) -> np.ndarray:
-    """Room for lanes, each of which starts a cache line."""
-    size = math.prod(shape) * LANES
-    room = np.empty(size + 8)
-    return room[-room.ctypes.data % 64 // 8 :][:size].reshape(*shape, LANES)
+# Such kernels allocate nothing, and counting references would cost more than their arithmetic.
+_OPTIONS = {"fastmath": {"contract"}, "_nrt": False}
+kernel = cached(**_OPTIONS)
+inlined = numba.njit(forceinline=True, error_model="numpy", **_OPTIONS)
 
 
 def _assemble(builder: Any, values: list[Any]) -> Any:
@@ -93,6 +94,30 @@ def store(_: Any, address: Any, values: Any) -> Any:
 
 
 @intrinsic
+def scatter(_: Any, address: Any, offsets: Any, values: Any) -> Any:
+    """The inverse of `gather`, for float64."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        steps = _read(builder, arguments[1], ir.VectorType(ir.IntType(64), LANES))
+        for lane in map(ir.IntType(32), range(LANES)):
+            place = builder.add(arguments[0], builder.extract_element(steps, lane))
+            pointer = builder.inttoptr(place, ir.DoubleType().as_pointer())
+            builder.store(builder.extract_element(arguments[2], lane), pointer)
+
+    return types.void(types.int64, types.int64, _lanes), generate
+
+
+@intrinsic
+def spread(_: Any, address: Any) -> Any:
+    """The float64 at an address, in every lane."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return _assemble(builder, [_read(builder, arguments[0], ir.DoubleType())] * LANES)
+
+    return _lanes(types.int64), generate
+
+
+@intrinsic
 def prefetch(_: Any, address: Any) -> Any:
     """Start loading an address, valid or not, into the second-level cache."""
 
@@ -122,3 +147,14 @@ _define(operator.add, "fadd")
 _define(operator.iadd, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+
+
+@inlined
+def address_of(table: np.ndarray, row: int = 0, column: int = 0) -> Any:
+    """Of table[row], or of table[row, ..., column]."""
+    return np.int64(table.ctypes.data) + row * table.strides[0] + column * table.strides[-1]
+
+
+@inlined
+def doubles(address: int) -> Any:
+    return load(address, np.float64)

@@ -1,0 +1,1 @@
+"""What the compiled kernels share: their cache, SIMD values and reusable memory."""
