@@ -1,5 +1,6 @@
 """The README's first command, as a new user types it."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -30,7 +31,13 @@ def test_the_demo_finds_convections_laws_and_scores_closures_without_a_snapshot(
         if (entry["target"], entry["filter"], entry["variant"]) == ("stress", "block", "")
     }
     assert scores["gradient"] > 0.5 > scores["smagorinsky"]
-    assert sorted(path.name for path in Path().rglob("*")) == ["run", "run.h5", "summary.json"]
+    files = sorted(path.name for path in Path().rglob("*"))
+    assert files == ["report.html", "run", "run.h5", "summary.json"]
+    figures = re.findall(r'<figure id="([^"]+)"', Path("run/report.html").read_text())
+    assert figures == [
+        *("flow", "histories", "residual-curves", "window-sweep", "residual-profile"),
+        *("spectra", "correlations", "distributions", "predicted-true", "log-errors"),
+    ]
 
 
 def test_the_wrapper_keeps_the_working_directory_and_the_exit_code():

@@ -25,18 +25,18 @@ from turbhpc.closures.trained import list_models, own_cards
 from turbhpc.errors import InputError, TurbhpcError
 from turbhpc.grid.domain import Domain
 from turbhpc.pipeline.summarise import summarise_run
+from turbhpc.report.page import publish
 from turbhpc.results.folder import (
+    COMPARISON_FILE,
     SUMMARY_FILE,
     open_run_file,
     read_summary,
     replacing,
-    write_summary,
 )
 from turbhpc.results.result import Result
 from turbhpc.study import Study, load_study
 from turbhpc.subgrid.samples import Samples, open_samples
 
-COMPARISON_FILE = "closures.json"
 FEWEST_SAMPLES = 64
 # A killed job loses at most this much of its training.
 SAVE_EVERY_SECONDS = 5.0
@@ -173,7 +173,7 @@ def train_at_end(folder: Path) -> Result:
     except TurbhpcError as error:
         summary = read_summary(folder)
         summary["skipped"]["training"] = str(error)
-        write_summary(folder, summary)
+        publish(folder, summary)
         return Result(folder, summary)
 
 
@@ -241,7 +241,7 @@ def _refreshed(folder: Path, group: h5py.Group, domain: Domain, study: Study) ->
         return summarise_run(folder)
     summary = read_summary(folder)
     list_models(group, domain, study, summary)
-    write_summary(folder, summary)
+    publish(folder, summary)
     return Result(folder, summary)
 
 

@@ -1,4 +1,4 @@
-"""From run.h5 to summary.json. A finished run and a later refit both come through here."""
+"""From run.h5 to the summary and the report. Finished runs and refits both come here."""
 
 import os
 import time
@@ -11,13 +11,13 @@ from threadpoolctl import threadpool_limits
 from turbhpc.errors import InputError, UnsupportedError
 from turbhpc.grid.domain import Domain
 from turbhpc.pipeline.analyses import analysis_class, selected_names
+from turbhpc.report.page import publish
 from turbhpc.results.folder import (
     FORMAT,
     RUN_FILE,
     SUMMARY_FILE,
     open_run_file,
     read_summary,
-    write_summary,
 )
 from turbhpc.results.result import Result
 from turbhpc.study import Study, load_study
@@ -61,7 +61,7 @@ def summarise_run(
     }
     # A job may have saved again during the fit.
     if write and os.path.samestat(opened, (folder / RUN_FILE).stat()):
-        write_summary(folder, summary)
+        publish(folder, summary)
     return Result(folder, summary)
 
 

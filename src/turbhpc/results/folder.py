@@ -6,8 +6,8 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,8 @@ from turbhpc.study import Study
 FORMAT = 1
 RUN_FILE = "run.h5"
 SUMMARY_FILE = "summary.json"
+REPORT_FILE = "report.html"
+COMPARISON_FILE = "closures.json"
 CHECKPOINT_FILE = "checkpoint.bin"
 
 # What a job leaves if it is killed before it has saved anything.
@@ -96,6 +98,14 @@ def _writing(path: Path) -> Iterator[Path]:
         raise TurbhpcError(f"cannot write '{path}': {error.strerror}") from None
 
 
+def write_file(path: Path, content: str | bytes) -> None:
+    """Text goes as UTF-8. A file's name that is in no encoding gets question marks."""
+    with _writing(path) as partial:
+        partial.write_bytes(
+            content.encode(errors="replace") if isinstance(content, str) else content
+        )
+
+
 @contextmanager
 def new_run_file(
     folder: Path, domain: Domain, study: Study, facts: dict[str, Any]
@@ -112,7 +122,9 @@ def new_run_file(
         yield file
     with _writing(folder / RUN_FILE) as path:
         path.write_bytes(image.getbuffer())
-        (folder / SUMMARY_FILE).unlink(missing_ok=True)  # It describes the file being replaced.
+        (folder / SUMMARY_FILE).unlink(missing_ok=True)  # They describe the file being replaced.
+        with suppress(OSError):
+            (folder / REPORT_FILE).unlink()
 
 
 @contextmanager
@@ -133,12 +145,11 @@ def open_run_file(folder: Path) -> Iterator[tuple[h5py.File, Domain, Any, dict[s
         yield file, Domain.from_description(domain), study, facts
 
 
-def write_summary(folder: Path, summary: dict[str, Any]) -> None:
+def write_summary(folder: Path, summary: Mapping[str, Any]) -> None:
     """Unless another job is writing the run: the summary is then that job's to write."""
     if written_by_another(folder):
         return
-    with _writing(folder / SUMMARY_FILE) as path:
-        path.write_text(json.dumps(summary, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+    write_file(folder / SUMMARY_FILE, json.dumps(summary, indent=1, allow_nan=False) + "\n")
 
 
 def read_summary(folder: Path) -> dict[str, Any]:

@@ -89,11 +89,11 @@ def subscript(base: Math, index: Math) -> Math:
 
 def superscript(base: Math, power: Math) -> Math:
     latex = f"{base.latex.rstrip()}^{{{power.latex}}}"
-    return Math(latex, tag("msup", base.mathml, power.mathml), base.text + raised(power.text))
-
-
-def raised(text: str) -> str:
-    return text.translate(_RAISED)
+    mathml = tag("msup", base.mathml, power.mathml)
+    if base.mathml.startswith("<msub>"):  # The two then stand one above the other.
+        inside = base.mathml[len("<msub>") : -len("</msub>")]
+        mathml = tag("msubsup", inside, power.mathml)
+    return Math(latex, mathml, base.text + power.text.translate(_RAISED))
 
 
 def fraction(above: Math, below: Math) -> Math:

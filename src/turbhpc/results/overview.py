@@ -1,11 +1,11 @@
 """A summary as HTML: the opening of the report, and what a notebook shows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from markupsafe import Markup
 
 from turbhpc.results import notation, text, typeset
-from turbhpc.results.markup import Content, bullets, joined, tag
+from turbhpc.results.markup import Content, breakable, bullets, table, tag
 from turbhpc.results.text import Entry
 from turbhpc.results.typeset import Symbols
 
@@ -39,65 +39,33 @@ _VERDICTS = {
     ),
     "not judged": ("", "Whether the simulation is resolved could not be judged."),
 }
-# score: (its heading, its format)
-_SCORES = {
-    "mse": ("MSE", ".2e"),
-    "rmsle": ("RMSLE", ".3f"),
-    "r2": ("R²", ".3f"),
-    "correlation": ("Correlation", ".3f"),
-    "transfer_ratio": ("Transfer over true", ".2f"),
-    "backscatter": ("Backscatter", ".0%"),
-    "realisable": ("Realisable", ".0%"),
-}
+_KEY = (
+    "Selected is how often a term is chosen again from half of the data. A standard error does not "
+    "cover faults of the simulation itself."
+)
 
 
-def overview(summary: Entry) -> Markup:
-    """Whatever qualifies the equations stands with them."""
+def overview(summary: Entry) -> dict[str, Content]:
+    """Sections by title. Whatever qualifies an equation stands with it."""
     symbols, relations = Symbols.of(summary), summary["relations"]
     laws = [_relation(entry, symbols) for entry in relations if entry["kind"] != "boundary"]
     nothing = [tag("p", "No relation was found.")] * ("method" in summary)
-    notes = text.notes_of(summary)
-    return joined(
-        [
-            _status(summary),
-            section("Equations", laws or nothing),
-            section("Verdict on the simulation", _verdict(summary["verdict"], bool(laws))),
-            section("Wall conditions", _walls(relations, symbols)),
-            section("Numerical artefacts", _artefacts(summary["artefacts"], symbols)),
-            section("Withheld fits", _withheld(summary.get("withheld", []), symbols)),
-            section("Notes", bullets(notes)),
-        ]
-    )
-
-
-def section(title: str, content: Content) -> Markup | None:
-    """Nothing if there is no content."""
-    if not (body := joined(content)):
-        return None
-    return tag("section", tag("h2", title), body, id=anchor(title))
-
-
-def anchor(title: str) -> str:
-    return title.lower().replace(" ", "-")
-
-
-def table(headings: Sequence[str], rows: Iterable[Sequence[Content]], labels: int = 1) -> Markup:
-    """The columns after the first `labels` hold numbers."""
-
-    def line(cell: str, cells: Sequence[Content]) -> Markup:
-        kinds = (None if column < labels else "number" for column in range(len(cells)))
-        return tag("tr", (tag(cell, c, class_=kind) for c, kind in zip(cells, kinds, strict=True)))
-
-    body = tag("tbody", (line("td", cells) for cells in rows))
-    return tag("div", tag("table", tag("thead", line("th", headings)), body), class_="scroll")
+    key = [tag("p", _KEY, class_="remark")] * any(len(entry["terms"]) > 1 for entry in relations)
+    return {
+        "Equations": [*laws, *key] if laws else nothing,
+        "Verdict": _verdict(summary["verdict"], bool(laws)),
+        "Wall conditions": _walls(relations, symbols),
+        "Numerical artefacts": _artefacts(summary["artefacts"], symbols),
+        "Withheld fits": _withheld(summary.get("withheld", []), symbols),
+        "Notes": bullets(text.notes_of(summary)),
+    }
 
 
 def equation(relation: Entry, symbols: Symbols) -> Markup:
-    """Each term is a formula of its own, since browsers break no line inside one."""
-    return Markup("<wbr>").join(part.html for part in typeset.summands(relation, symbols))
+    return breakable(part.html for part in typeset.summands(relation, symbols))
 
 
-def _status(summary: Entry) -> Markup | None:
+def status(summary: Entry) -> Markup | None:
     if summary["status"] == "complete":
         return None
     cause = summary.get("error") or "the notes say where it ends"
@@ -188,28 +156,3 @@ def _artefacts(artefacts: Sequence[Entry], symbols: Symbols) -> Content:
 def _withheld(entries: Sequence[Entry], symbols: Symbols) -> Content:
     items = bullets([equation(entry, symbols), f" ({entry['reason']})"] for entry in entries)
     return items and [tag("p", "These may not be laws. Do not quote them.", class_="remark"), items]
-
-
-def closure_scores(closures: Sequence[Entry]) -> Content:
-    """A table for each target and filter, with the lowest MSE first. Later filters start folded."""
-    groups: dict[tuple[str, str], list[Entry]] = {}
-    for entry in closures:
-        groups.setdefault((text.filter_name(entry), text.target_name(entry)), []).append(entry)
-    headings = ["Model", *(heading for heading, _ in _SCORES.values())]
-    trained = [entry for entry in closures if "file" in entry]
-    blocks = []
-    for (filter, target), entries in groups.items():
-        entries.sort(key=lambda entry: (entry["scores"]["mse"] is None, entry["scores"]["mse"]))
-        rows = [
-            [
-                text.model_name(entry),
-                *(text.score(entry["scores"].get(k), f) for k, (_, f) in _SCORES.items()),
-            ]
-            for entry in entries
-        ]
-        title = f"{target}, filter {filter}: {entries[0]['samples']} held-out samples"
-        shown = filter == text.filter_name((trained or closures)[0])
-        blocks.append(
-            tag("details", tag("summary", title), table(headings, rows), open="" if shown else None)
-        )
-    return blocks

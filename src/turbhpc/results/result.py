@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from turbhpc.errors import InputError, require, suggestion
+from turbhpc.results.closure_overview import closures
 from turbhpc.results.datasets import run_dataset
-from turbhpc.results.markup import tag
-from turbhpc.results.overview import STYLE, closure_scores, overview, section
+from turbhpc.results.markup import sections, tag
+from turbhpc.results.overview import STYLE, overview, status
 from turbhpc.results.tables import summary_tables
 from turbhpc.results.text import cost_line, equation_text, summary_text
 from turbhpc.results.typeset import Symbols, relation_latex
@@ -91,8 +92,8 @@ class Result:
         return summary_text(self.summary, self.folder)
 
     def _repr_html_(self) -> str:
-        scores = section("Closure scores", closure_scores(self.closures))
+        body, _ = sections(overview(self.summary) | {"Closures": closures(self.closures)})
         cost = tag("p", cost_line(self.summary, self.folder), class_="remark")
-        content = tag("style", STYLE), overview(self.summary), scores, cost
+        content = tag("style", STYLE), status(self.summary), body, cost
         # Otherwise a notebook would take dollar signs in users' names for LaTeX.
         return str(tag("div", content, class_="turbhpc tex2jax_ignore mathjax_ignore"))

@@ -1,7 +1,8 @@
 """Terms in Dedalus's notation, and relations among them, as a paper would print them."""
 
 import ast
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from turbhpc.results.text import Entry, warranted
 from turbhpc.terms.expressions import syntax_tree
 
 # More terms than this would run off a page.
-TERMS_ON_A_LINE = 4
+TERMS_ON_A_LINE = 5
 
 
 class Symbols(NamedTuple):
@@ -63,22 +64,49 @@ def term(name: str, symbols: Symbols) -> Math:
     return _read(name, symbols).math
 
 
-def summands(relation: Entry, symbols: Symbols) -> list[Math]:
-    """Each term with its sign and as many digits as its error warrants, then the right side."""
+def in_indices(name: str) -> Math:
+    """A term of a discovered closure, such as sym(D_k(u_i)*D_kl(u_j)) or Delta^2*|S|*dev(S)_ij."""
     parts: list[Math] = []
-    for name, coefficient in relation["terms"].items():
-        size = warranted(abs(coefficient), relation["stderr"][name])
-        piece, factor = _read(name, symbols), _Piece(n.number(size), _Binding.PRODUCT)
-        if name == "1":
-            body = factor.math
-        elif size == "1":
-            body = piece.within(_Binding.CROSS)
+    for word, power, other in re.findall(r"(\w+)|\^([0-9]+)|(.)", name, re.DOTALL):
+        if indexed := re.fullmatch(r"(\w*)_([i-n]+)", word):
+            base = n.symbol(indexed[1]) if indexed[1] or not parts else parts.pop()
+            parts.append(n.subscript(base, n.row(*map(n.symbol, indexed[2]))))
+        elif power and parts:
+            parts.append(n.superscript(parts.pop(), n.number(power)))
+        elif other and other in "()|":
+            parts.append(n.operator(other, other))
         else:
-            body = n.row(factor.math, n.THIN, _after_a_factor(piece, _Binding.CROSS))
+            parts.append(n.THIN if other == "*" else n.symbol(word or other or f"^{power}"))
+    return n.row(*parts)
+
+
+def summands(relation: Entry, symbols: Symbols) -> list[Math]:
+    """Each term with its sign and coefficient, then the right side."""
+    right = n.words("a gradient") if relation["up_to_gradient"] else n.number("0")
+    return [*_signed(relation, lambda name: _read(name, symbols)), n.row(n.EQUALS, right)]
+
+
+def formula(entry: Entry) -> list[Math]:
+    """A discovered closure: its target, then each term with its sign and coefficient."""
+    target = in_indices("q_i" if "field" in entry else "tau_ij")
+    first, *rest = _signed(entry["formula"], lambda name: _Piece(in_indices(name), _Binding.ATOM))
+    return [n.row(target, n.operator(r"\approx", "≈", n.WIDE), first), *rest]
+
+
+def _signed(fit: Entry, read: Callable[[str], _Piece]) -> list[Math]:
+    """Coefficients have as many digits as their errors warrant."""
+    parts: list[Math] = []
+    for name, coefficient in fit["terms"].items():
+        size = warranted(abs(coefficient), fit["stderr"][name])
+        if name == "1":
+            body = n.number(size)
+        elif size == "1":
+            body = read(name).within(_Binding.CROSS)
+        else:
+            body = n.row(n.number(size), n.THIN, _after_a_factor(read(name), _Binding.CROSS))
         signs = (n.PLUS, n.MINUS) if parts else (None, n.NEGATIVE)
         parts.append(n.row(sign, body) if (sign := signs[coefficient < 0]) else body)
-    right = n.words("a gradient") if relation["up_to_gradient"] else n.number("0")
-    return [*parts, n.row(n.EQUALS, right)]
+    return parts
 
 
 def wall(place: str) -> Math:
@@ -90,11 +118,13 @@ def relation_latex(relation: Entry, symbols: Symbols) -> str:
     *terms, right = (part.latex for part in summands(relation, symbols))
     if relation.get("wall"):
         right += rf" \quad \text{{at }} {wall(relation['wall']).latex}"
-    if len(terms) <= TERMS_ON_A_LINE + 1:
-        return "".join(terms) + right
-    lines = (terms[at : at + TERMS_ON_A_LINE] for at in range(0, len(terms), TERMS_ON_A_LINE))
-    broken = r" \\ &\quad ".join(map("".join, lines))
-    return rf"\begin{{aligned}} &{broken}{right} \end{{aligned}}"
+    return in_lines([*terms[:-1], terms[-1] + right], TERMS_ON_A_LINE)
+
+
+def in_lines(terms: Sequence[str], most: int) -> str:
+    lines = ["".join(terms[at : at + most]) for at in range(0, len(terms), most)]
+    broken = r" \\ &\quad ".join(lines)
+    return rf"\begin{{aligned}} &{broken} \end{{aligned}}" if len(lines) > 1 else broken
 
 
 def with_error(value: float, error: float) -> Math:

@@ -1,0 +1,78 @@
+"""A summary's closures as HTML: discovered formulas, and every score."""
+
+from collections.abc import Sequence
+
+from markupsafe import Markup
+
+from turbhpc.results import text, typeset
+from turbhpc.results.markup import Content, breakable, table, tag
+from turbhpc.results.text import Entry
+
+# score: (its heading, its format)
+_SCORES = {
+    "mse": ("MSE", ".2e"),
+    "rmsle": ("RMSLE", ".3f"),
+    "r2": ("R²", ".3f"),
+    "correlation": ("Correlation", ".3f"),
+    "transfer_ratio": ("Transfer over true", ".2f"),
+    "backscatter": ("Backscatter", ".0%"),
+    "realisable": ("Realisable", ".0%"),
+}
+_NOTATION = (
+    "D is the derivative along an axis times the cell's width along it, and repeated indices are "
+    "summed. A formula with fine derivatives describes the filter; the others are for a solver."
+)
+_A_PRIORI = "These scores are a priori: they do not show how a simulation with a closure behaves."
+
+
+def closures(entries: Sequence[Entry]) -> Content:
+    """Grouped by target and filter. Only the groups of one filter start unfolded."""
+    groups: dict[tuple[str, str], list[Entry]] = {}
+    for entry in entries:
+        groups.setdefault((text.filter_name(entry), text.target_name(entry)), []).append(entry)
+    trained = [entry for entry in entries if "file" in entry]
+    blocks = [tag("p", _A_PRIORI, class_="remark")] * bool(entries)
+    for (filter, target), group in groups.items():
+        title = f"{target.replace('favre_', 'Favre ', 1)}, filter {filter}"
+        formulas = [_formula(entry) for entry in group if "formula" in entry]
+        blocks.append(
+            tag(
+                "details",
+                tag("summary", f"{title}: {group[0]['samples']} held-out samples"),
+                _ranking(group),
+                [*formulas, tag("p", _NOTATION, class_="remark")] if formulas else None,
+                open="" if filter == text.filter_name((trained or entries)[0]) else None,
+            )
+        )
+    return blocks
+
+
+def _ranking(entries: Sequence[Entry]) -> Markup:
+    ranked = sorted(entries, key=lambda e: (e["scores"]["mse"] is None, e["scores"]["mse"] or 0))
+    shown = {k: v for k, v in _SCORES.items() if any(k in e["scores"] for e in entries)}
+    rows = [
+        [text.model_name(e), *(text.score(e["scores"].get(k), f) for k, (_, f) in shown.items())]
+        for e in ranked
+    ]
+    return table(["Model", *(heading for heading, _ in shown.values())], rows)
+
+
+def _formula(entry: Entry) -> Markup:
+    formula = entry["formula"]
+    rows = [
+        [
+            typeset.in_indices(name).html,
+            typeset.with_error(value, formula["stderr"][name]).html,
+            f"{formula['frequency'][name]:.0%}",
+        ]
+        for name, value in formula["terms"].items()
+    ]
+    remarks = "".join(f"; {remark}" for remark in entry.get("remarks", ()))
+    about = f"{text.model_name(entry)}, from {formula['library']} terms{remarks}."
+    return tag(
+        "div",
+        tag("div", breakable(part.html for part in typeset.formula(entry)), class_="equation"),
+        tag("p", about[0].upper() + about[1:], class_="remark"),
+        table(["Term", "Coefficient ± standard error", "Selected"], rows, labels=2),
+        class_="relation",
+    )
