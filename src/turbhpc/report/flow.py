@@ -25,7 +25,7 @@ def pictures(run: Run) -> Iterator[Figure]:
     if records:
         panels = [panel for record in records[:MOST_FIELDS] for panel in _panels(run, record, 1.6)]
         caption = f"Interpolated between {len(records[0].points['time'])} frames."
-        yield Figure("space-time", "The flow in space and time", caption, panels, 2)
+        yield Figure("space-time", "In space and time", caption, panels, 2)
     picture = read_picture(run.file["diagnostics"]) if "diagnostics" in run.file else None
     if picture:
         spans = [np.ptp(points) for points in picture.points.values()]
@@ -35,7 +35,7 @@ def pictures(run: Run) -> Iterator[Figure]:
         if len(spans) == 2 and shape != spans[0] / spans[1]:
             caption += " The axes are not to scale."
         columns = 1 if shape > 2.5 else 2 if shape > 1.5 else 3
-        yield Figure("flow", "The flow", caption, _panels(run, picture, shape), columns)
+        yield Figure("flow", "Last snapshot", caption, _panels(run, picture, shape), columns)
 
 
 def _panels(run: Run, picture: Picture, shape: float) -> list[Panel]:

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from turbhpc.results.folder import REPORT_FILE
+
 Entry = Mapping[str, Any]
 
 WIDTH = 100
@@ -38,7 +40,9 @@ def summary_text(summary: Entry, folder: Path) -> str:
         for title, lines in sections.items()
         if lines
     ]
-    return "\n\n".join([*blocks, cost_line(summary, folder)])
+    report = folder / REPORT_FILE
+    ending = cost_line(summary, folder) + f"\nFigures: {report}" * report.is_file()
+    return "\n\n".join([*blocks, ending])
 
 
 def equation_text(relation: Entry) -> str:
