@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from turbhpc.errors import InputError, TurbhpcError
+    from turbhpc.les.terms import couple
     from turbhpc.pipeline.root_rank import split
     from turbhpc.pipeline.summarise import open_run
     from turbhpc.results.result import Result
@@ -12,7 +13,16 @@ if TYPE_CHECKING:
     from turbhpc.sources.dedalus.attachment import attach
 
 __version__ = "0.1.0.dev0"
-__all__ = ["InputError", "Result", "TurbhpcError", "analyze", "attach", "open_run", "split"]
+__all__ = [
+    "InputError",
+    "Result",
+    "TurbhpcError",
+    "analyze",
+    "attach",
+    "couple",
+    "open_run",
+    "split",
+]
 
 # Loaded on first use, so that `turbhpc --help` does not wait for numba or HDF5.
 _HOMES = {
@@ -21,6 +31,7 @@ _HOMES = {
     "TurbhpcError": "errors",
     "analyze": "sources.analyze",
     "attach": "sources.dedalus.attachment",
+    "couple": "les.terms",
     "open_run": "pipeline.summarise",
     "split": "pipeline.root_rank",
 }

@@ -25,6 +25,14 @@ class UnsupportedError(InputError):
     """The data lacks what one analysis needs. The other analyses still run."""
 
 
+class BlowUpError(TurbhpcError):
+    """A simulation that has become unstable."""
+
+    def __init__(self, message: str, time: float = 0.0) -> None:
+        super().__init__(message)
+        self.time = time
+
+
 def warn(message: str) -> None:
     """For a failure that the job survives. The log's disk may be the one that is full."""
     with contextlib.suppress(OSError):

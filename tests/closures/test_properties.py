@@ -66,7 +66,8 @@ def test_each_closure_has_the_properties_that_it_declares(name, flows):
     study = load_study(options={"closure": {"epochs": 2, "threads": 1, **vertical}})
     d, blind = len(identity), replace(samples, rows=samples.rows.copy())
     hidden = ["stress", "flux:T", "time", "position"]
-    for column in hidden + ["gradient", "gradient:T"] * ("fine derivatives" not in closure.variant):
+    exact = closure.needs.derivatives or "fine derivatives" in closure.variant
+    for column in hidden + ["gradient", "gradient:T"] * (not exact):
         blind[column][:] = np.nan
     tolerance = 1e-5 if isinstance(closure, Network) else 1e-9  # Networks are in float32.
     for field in [None, *["T"] * closure.has_flux]:

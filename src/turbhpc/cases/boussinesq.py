@@ -41,10 +41,16 @@ class Boussinesq:
             (diffusion(u, case.viscosity) + d3.grad(p) - T * layer.ez, -(u @ d3.grad(u))),
         ]
 
-    def heat_fluxes(self, scalar: Any, u: Any) -> tuple[Any, Any]:
+    def subgrid_terms(self, layer: Layer, subgrid: Any) -> tuple[Any, Any]:
+        # Held as coefficients, or Dedalus would carry them to the grid and back to add them.
+        heat, momentum = (layer.d3.Coeff(subgrid.tendency(f)) for f in (layer.scalar, layer.u))
+        return heat, momentum
+
+    def heat_fluxes(self, scalar: Any, u: Any, subgrid_flux: Any = None) -> tuple[Any, Any]:
         d3 = library.load()
         conducted = -self._case.diffusivity * d3.Average(d3.grad(scalar))
-        return d3.Average(scalar * u) + conducted, conducted
+        carried = scalar * u if subgrid_flux is None else scalar * u + subgrid_flux
+        return d3.Average(carried) + conducted, conducted
 
     def background_values(self, z: Any) -> tuple[Any, ...]:
         return ()

@@ -12,6 +12,7 @@ from turbhpc.grid.axes import ChebyshevAxis, FourierAxis
 from turbhpc.grid.domain import Domain, Field
 from turbhpc.parallel import Ranks
 from turbhpc.study.case import CaseSettings
+from turbhpc.study.closure import ClosureSettings
 
 
 def case_fluid(case: CaseSettings) -> Fluid:
@@ -33,11 +34,19 @@ def case_domain(case: CaseSettings, fields: Sequence[str] = ()) -> Domain:
     )
 
 
-def build_solver(case: CaseSettings, comm: Any = None) -> Any:
-    """A solver at time 0 whose state starts with p, T or s, and u. `comm` None: the whole job."""
+def build_solver(
+    case: CaseSettings,
+    comm: Any = None,
+    closure: Any = None,
+    settings: ClosureSettings | None = None,
+) -> Any:
+    """A solver at time 0 whose state starts with p, T or s, and u. `comm` None: the whole job.
+
+    `closure` is anything that `turbhpc.couple` takes, and stands in for `case.closure`.
+    """
     ranks = Ranks.world() if comm is None else Ranks(comm)
     saved = ranks.on_leader(lambda: SavedState.to_start(case))
-    problem = _problem(case, ranks)
+    problem = _problem(case, ranks, closure or case.closure, settings or ClosureSettings())
     solver = problem.build_solver(case.timestepper)
     solver.stop_sim_time = case.stop_time
     if saved is None:
@@ -50,18 +59,30 @@ def build_solver(case: CaseSettings, comm: Any = None) -> Any:
 
 def background_fields(solver: Any, case: CaseSettings) -> list[Any]:
     """The case's steady fields, such as the density, on the whole grid: `known` for `attach`."""
-    fluid, bases = case_fluid(case), solver.state[0].domain.bases
-    fields = [solver.dist.Field(name=name, bases=bases) for name in fluid.background]
-    profiles = fluid.background_values(solver.dist.local_grid(bases[-1]))
+    return _background(solver.state[0], case_fluid(case))
+
+
+def _background(like: Any, fluid: Fluid) -> list[Any]:
+    dist, bases = like.dist, like.domain.bases
+    fields = [dist.Field(name=name, bases=bases) for name in fluid.background]
+    profiles = fluid.background_values(dist.local_grid(bases[-1]))
     for field, values in zip(fields, profiles, strict=True):
         field["g"] = values
         field.change_layout("c")  # Or every sample would transform it again.
     return fields
 
 
-def _problem(case: CaseSettings, ranks: Ranks) -> Any:
+def _problem(case: CaseSettings, ranks: Ranks, closure: Any, settings: ClosureSettings) -> Any:
     fluid = case_fluid(case)
-    return Layer(case, fluid.scalar, ranks).problem(fluid)
+    layer = Layer(case, fluid.scalar, ranks)
+    if closure is None:
+        return layer.problem(fluid)
+    from turbhpc.les.terms import couple
+
+    known, plugins, units = _background(layer.p, fluid), settings.plugins, settings.units
+    return layer.problem(
+        fluid, lambda ivp: couple(ivp, closure, known=known, plugins=plugins, units=units)
+    )
 
 
 def _conduction_with_noise(scalar: Any, case: CaseSettings) -> None:

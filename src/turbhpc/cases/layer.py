@@ -1,5 +1,6 @@
 """What the built-in cases share: the periodic layer, its unknowns and its wall conditions."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,6 +13,9 @@ from turbhpc.study.case import CaseSettings
 
 Equation = tuple[Any, Any]
 """The two sides of an equation: Dedalus steps the left implicitly and the right explicitly."""
+
+SUBGRID = "subgrid"
+"""The name of a large-eddy simulation's `SubgridTerms` in its problem's namespace."""
 
 
 class Fluid(Protocol):
@@ -33,7 +37,10 @@ class Fluid(Protocol):
     def equations(self, layer: "Layer") -> list[Equation]:
         """Those of mass, heat and momentum."""
 
-    def heat_fluxes(self, scalar: Any, u: Any) -> tuple[Any, Any]:
+    def subgrid_terms(self, layer: "Layer", subgrid: Any) -> tuple[Any, Any]:
+        """What a closure adds to the right sides of the equations of heat and momentum."""
+
+    def heat_fluxes(self, scalar: Any, u: Any, subgrid_flux: Any = None) -> tuple[Any, Any]:
         """Vector operators: the mean flux, and what conduction alone would carry."""
 
     def background_values(self, z: Any) -> tuple[Any, ...]: ...
@@ -75,12 +82,18 @@ class Layer:
     def _top_mode(self, tau: Any) -> Any:
         return self.d3.Lift(tau, self.height.derivative_basis(1), -1)
 
-    def problem(self, fluid: Fluid) -> Any:
+    def problem(self, fluid: Fluid, couple: Callable[[Any], Any] | None = None) -> Any:
+        """`couple` gives the subgrid terms of a problem that has no equations yet."""
         taus = [tau for pair in self._taus.values() for tau in pair]
         problem = self.d3.IVP([self.p, self.scalar, self.u, self.tau_p, *taus])
+        mass, *transport = fluid.equations(self)
+        if couple is not None:
+            subgrid = problem.namespace[SUBGRID] = couple(problem)
+            terms = zip(transport, fluid.subgrid_terms(self, subgrid), strict=True)
+            transport = [(left, right + term) for (left, right), term in terms]
         gauge = (self.d3.Integrate(self.p), 0)
         walls = [condition for z in (0, 1) for condition in self._wall_conditions(fluid, z)]
-        for equation in [*fluid.equations(self), gauge, *walls]:
+        for equation in [mass, *transport, gauge, *walls]:
             problem.add_equation(equation)
         return problem
 

@@ -1,12 +1,14 @@
 """Global measures of the flow, taken from copies so that the solution is untouched."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from turbhpc.cases.convection import case_fluid
-from turbhpc.errors import TurbhpcError
+from turbhpc.cases.layer import SUBGRID
+from turbhpc.errors import BlowUpError
 from turbhpc.parallel import Ranks
 from turbhpc.sources.dedalus import library
 from turbhpc.study.case import CaseSettings
@@ -25,6 +27,18 @@ class Reading(NamedTuple):
     """The most grid cells that the flow crosses in unit time."""
 
 
+def status(reading: Reading, steps: int) -> str:
+    return (
+        f"t = {reading.time:<7.2f} step {steps:<6} Nu = {reading.nusselt:<7.4g} "
+        f"Re = {reading.reynolds:<7.4g} KE = {reading.kinetic_energy:<9.3g}"
+    )
+
+
+def evaluate_means(means: Sequence[Any], ranks: Ranks) -> list[float]:
+    """Dedalus leaves a mean on one rank only. Of a vector we take the last component, along z."""
+    return ranks.sum(np.array([mean.evaluate()["g"].ravel()[-1:].sum() for mean in means])).tolist()
+
+
 class Monitor:
     def __init__(self, solver: Any, case: CaseSettings) -> None:
         self._solver, self._case = solver, case
@@ -33,7 +47,10 @@ class Monitor:
         self._scalar, self._u = scalar.copy(), u.copy()
         d3 = library.load()
         self._crossings = d3.AdvectiveCFL(self._u, u.tensorsig[0])
-        fluxes = case_fluid(case).heat_fluxes(self._scalar, self._u)
+        self._subgrid = subgrid = solver.problem.namespace.get(SUBGRID)
+        fluxes = case_fluid(case).heat_fluxes(
+            self._scalar, self._u, subgrid and subgrid.flux(scalar)
+        )
         self._means = [d3.Average(self._u @ self._u), *fluxes]
 
     def read(self) -> Reading:
@@ -42,14 +59,15 @@ class Monitor:
         for copy, field in zip((self._scalar, self._u), solver.state[1:3], strict=True):
             copy.preset_scales(field.scales)
             copy[field.layout] = field.data
-        # Dedalus leaves a mean on one rank only, and the last component is the one along z.
-        means = [mean.evaluate()["g"].ravel()[-1:].sum() for mean in self._means]
-        speed_squared, flux, conducted = self._ranks.sum(np.array(means)).tolist()
+        speed_squared, flux, conducted = evaluate_means(self._means, self._ranks)
         fastest = _BLOW_UP_FACTOR * (1 + abs(case.wall_speed))
         if not (speed_squared < fastest**2 and math.isfinite(flux)):
-            raise TurbhpcError(
+            if self._subgrid:
+                raise self._subgrid.blow_up()
+            raise BlowUpError(
                 f"the simulation blew up before t = {solver.sim_time:.6g}; use a finer case.grid, "
-                f"or a smaller {'case.dt' if case.dt else 'case.courant or case.max_dt'}"
+                f"or a smaller {'case.dt' if case.dt else 'case.courant or case.max_dt'}",
+                solver.sim_time,
             )
         crossing_rate = self._ranks.max(np.abs(self._crossings.evaluate()["g"]).max(initial=0))
         return Reading(

@@ -7,10 +7,11 @@ from pathlib import Path
 from turbhpc.cases.background import with_background
 from turbhpc.cases.convection import background_fields, build_solver, case_domain, case_fluid
 from turbhpc.cases.mesh import busy_ranks, choose_mesh
-from turbhpc.cases.monitor import History, Reading
+from turbhpc.cases.monitor import History, status
 from turbhpc.cases.state import STATE_FILE, SavedState, save_state
 from turbhpc.cases.stepping import readings
 from turbhpc.errors import InputError
+from turbhpc.les.models import choose, terms_of
 from turbhpc.parallel import Ranks
 from turbhpc.pipeline.analyses import build_analyses
 from turbhpc.pipeline.checkpoint import Checkpoint
@@ -22,6 +23,8 @@ from turbhpc.sources.dedalus import library
 from turbhpc.sources.dedalus.attachment import Attachment
 from turbhpc.study import Study, load_study
 from turbhpc.study.case import CaseSettings
+from turbhpc.study.subgrid import SubgridSettings
+from turbhpc.subgrid.roles import choose_roles
 
 
 def run_case(study: Study, ranks: Ranks) -> Result:
@@ -48,7 +51,7 @@ def _simulate(study: Study, ranks: Ranks, watch: Watch, resuming: bool) -> Resul
     progress = Progress(ranks, case.stop_time)
     progress.say(f"{_title(case, ranks.size)}\nAnalysis from t = {start:g} to {case.stop_time:g}.")
     initial = case.model_copy(update={"start_from": None}) if resuming else case
-    solver = build_solver(initial, ranks.comm)
+    solver = build_solver(initial, ranks.comm, settings=study.closure)
     history = History(start)
     with Attachment(solver, study, background_fields(solver, case), {}, watch) as analysis:
         if analysis.resumed:
@@ -60,7 +63,7 @@ def _simulate(study: Study, ranks: Ranks, watch: Watch, resuming: bool) -> Resul
             history.add(reading)
             analysis.carried["monitors"] = history.state()
             stage = "spin-up" if reading.time < start else "analysis"
-            progress.update(reading.time, f"{stage:8}  {_status(reading, solver.iteration)}")
+            progress.update(reading.time, f"{stage:8}  {status(reading, solver.iteration)}")
             if analysis.stopped:  # The simulation serves only the analysis.
                 break
         # Before the fit, so that the state is kept even if the analysis fails.
@@ -92,6 +95,10 @@ def check_case(study: Study, checkpoint: Checkpoint | None = None) -> None:
             f"cannot resume with case.stop_time = {case.stop_time:g}: "
             f"the run is already at t = {checkpoint.notes['clock']['time']:g}"
         )
+    if case.closure:
+        domain, settings = case_domain(case), study.closure
+        roles = choose_roles(domain, SubgridSettings())
+        choose(terms_of(case.closure), domain, roles, settings.plugins, settings.units)
     build_analyses(case_domain(case, study.fields), study)
 
 
@@ -102,14 +109,9 @@ def _title(case: CaseSettings, ranks: int) -> str:
         f"{len(case.grid)}D {flow}, R = {case.rayleigh:g}, Pr = {case.prandtl:g}, "
         f"grid {'x'.join(map(str, case.grid))}, ranks {'x'.join(map(str, mesh))}."
     )
+    if case.closure:
+        text += f" Closure: {case.closure}."
     solving = busy_ranks(case.grid, mesh)[0]
     if solving < ranks:
         text += f" Only {solving} of the ranks hold modes on this grid."
     return text
-
-
-def _status(reading: Reading, steps: int) -> str:
-    return (
-        f"t = {reading.time:<7.2f} step {steps:<6} Nu = {reading.nusselt:<7.4g} "
-        f"Re = {reading.reynolds:<7.4g} KE = {reading.kinetic_energy:<9.3g}"
-    )

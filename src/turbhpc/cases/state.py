@@ -41,13 +41,14 @@ class SavedState:
     offset: int
     grid: tuple[int, ...]
     aspect: float
+    time: float
 
     @classmethod
     def to_start(cls, case: CaseSettings) -> "SavedState | None":
         """The state that `case.start_from` names, checked against the case."""
         if case.start_from is None:
             return None
-        saved = cls._open(Path(case.start_from))
+        saved = cls.open(Path(case.start_from))
         if len(saved.grid) != len(case.grid):
             raise InputError(
                 f"case.start_from: '{case.start_from}' is {len(saved.grid)}D, "
@@ -61,17 +62,18 @@ class SavedState:
         return saved
 
     @classmethod
-    def _open(cls, folder: Path) -> "SavedState":
+    def open(cls, folder: Path) -> "SavedState":
         path = folder / STATE_FILE
         try:
-            with open(path, "rb") as file:
+            with path.open("rb") as file:
                 header = file.readline(_LONGEST_HEADER)
             facts = json.loads(header)
             if facts["format"] > FORMAT:
                 raise InputError(
                     f"'{path}' has format {facts['format']}; this turbhpc reads up to {FORMAT}"
                 )
-            saved = cls(path, len(header), tuple(facts["case"]["grid"]), facts["case"]["aspect"])
+            case = facts["case"]
+            saved = cls(path, len(header), tuple(case["grid"]), case["aspect"], facts["time"])
             expected = saved.offset + math.prod(_shape(saved.grid)) * _DTYPE.itemsize
         except OSError as error:
             raise InputError(
@@ -85,10 +87,13 @@ class SavedState:
             raise InputError(f"case.start_from: '{path}' is damaged: {size} bytes, not {expected}")
         return saved
 
+    def coefficients(self) -> np.ndarray:
+        """Those of p, T or s, and each component of u. They are read as they are used."""
+        return np.memmap(self.path, _DTYPE, "r", self.offset, _shape(self.grid))
+
     def load_into(self, solver: Any) -> None:
         """Each rank reads its own modes. Those that the saved grid lacks are zero."""
-        stored = np.memmap(self.path, _DTYPE, "r", self.offset, _shape(self.grid))
-        for block, component in zip(_coefficients(solver), stored, strict=True):
+        for block, component in zip(_coefficients(solver), self.coefficients(), strict=True):
             shared = component[_own_modes(solver)]
             block[...] = 0
             block[tuple(map(slice, shared.shape))] = shared

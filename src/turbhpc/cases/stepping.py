@@ -27,11 +27,10 @@ def readings(solver: Any, case: CaseSettings, dt: float | None = None) -> Iterat
     `dt` is the last step of a run that is resumed, which then takes the steps that it would have.
     """
     monitor = Monitor(solver, case)
-    end = case.stop_time * (1 - 1e-9)  # Rounding in the sum of the steps must not add one.
     # The monitor reports a blow-up once, in place of NumPy's warnings from every rank.
     quietly = np.errstate(over="ignore", invalid="ignore")
     read, step = quietly(monitor.read), quietly(solver.step)
-    while solver.sim_time < end:
+    while solver.sim_time < end_of(case):
         if solver.iteration >= solver.stop_iteration:
             return
         if dt is None or solver.iteration % CADENCE == 0:
@@ -39,6 +38,11 @@ def readings(solver: Any, case: CaseSettings, dt: float | None = None) -> Iterat
             dt = next_dt(case, dt, reading.crossing_rate)
         step(dt)
     yield read()
+
+
+def end_of(case: CaseSettings) -> float:
+    """Rounding in the sum of the steps must not add one."""
+    return case.stop_time * (1 - 1e-9)
 
 
 def next_dt(case: CaseSettings, dt: float | None, crossing_rate: float) -> float:

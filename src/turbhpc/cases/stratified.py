@@ -56,8 +56,7 @@ class Anelastic:
         p, s, u = layer.p, layer.scalar, layer.u
         nu, kappa, b = self._case.viscosity, self._case.diffusivity, self._lapse
         m = POLYTROPIC_INDEX  # theta*grad(rho)/rho = -m*b*ez
-        theta = layer.dist.Field(name="theta", bases=layer.height)
-        theta["g"] = self.temperature(layer.dist.local_grid(layer.height))
+        theta = self._theta(layer)
 
         grad_s, grad_u = layer.gradient(s), layer.gradient(u)
         div_u = d3.trace(grad_u)
@@ -77,7 +76,21 @@ class Anelastic:
             (momentum + layer.tau(u), weight * (u @ A)),
         ]
 
-    def heat_fluxes(self, scalar: Any, u: Any) -> tuple[Any, Any]:
+    def _theta(self, layer: Layer) -> Any:
+        theta = layer.dist.Field(name="theta", bases=layer.height)
+        theta["g"] = self.temperature(layer.dist.local_grid(layer.height))
+        return theta
+
+    def subgrid_terms(self, layer: Layer, subgrid: Any) -> tuple[Any, Any]:
+        """-theta*div(rho*flux)/rho. The energy that the stress takes is not returned as heat."""
+        theta, slope = self._theta(layer), POLYTROPIC_INDEX * self._lapse
+        heat, momentum = (
+            theta * subgrid.tendency(field) + slope * (layer.ez @ subgrid.flux(field))
+            for field in (layer.scalar, layer.u)
+        )
+        return heat, momentum
+
+    def heat_fluxes(self, scalar: Any, u: Any, subgrid_flux: Any = None) -> tuple[Any, Any]:
         """At the top wall. Inside the layer, work and kinetic energy carry part of the flux.
 
         The slope at the bottom is so much gentler that on a marginal grid ringing swamps it.

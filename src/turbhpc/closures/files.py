@@ -16,8 +16,7 @@ from turbhpc.closures.profiles import Profile
 from turbhpc.closures.registry import find_closure
 from turbhpc.errors import InputError, require
 from turbhpc.results.folder import replacing
-from turbhpc.study.subgrid import FilterKind
-from turbhpc.subgrid.filters import Filter
+from turbhpc.subgrid.filters import CellKind, Filter
 from turbhpc.subgrid.samples import Samples, table_name
 
 FORMAT = 1
@@ -42,7 +41,7 @@ class Card(BaseModel):
     closure: str
     """Its name for --model."""
     field: str | None
-    filter: FilterKind
+    filter: CellKind
     width: int
     favre: bool
     axes: list[str]

@@ -37,6 +37,8 @@ class Needs(NamedTuple):
     stencil: int = 3
     density: bool = False
     fields: tuple[str, ...] = ()
+    derivatives: int = 0
+    """The highest exact derivative, which a spectral solver can supply."""
 
 
 class Closure(ABC):

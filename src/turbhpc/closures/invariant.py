@@ -53,12 +53,16 @@ def features(samples: Samples, facts: Mapping[str, Any]) -> tuple[Array, Array]:
         sizes[name] = scaled_differences(np.ascontiguousarray(values), inputs, first)
         first += values[0].size
     if facts["geometry"]:
-        middle = samples.stencil // 2
-        below, above = (samples["offsets"][..., middle + side].T.copy() for side in (-1, 1))
-        logs = np.log(samples["width"].T.copy())
-        shape = np.vstack([logs - logs.mean(axis=0), (above + below) / (above - below)])
-        inputs[:, width:] = shape.T
+        inputs[:, width:] = cell_shape(samples).T
     return inputs, sizes[None] * sizes[facts["field"]]
+
+
+def cell_shape(samples: Samples) -> Array:
+    """Rows: the log of each width over their geometric mean, then each axis's stretching."""
+    middle = samples.stencil // 2
+    below, above = (samples["offsets"][..., middle + side].T.copy() for side in (-1, 1))
+    logs = np.log(samples["width"].T.copy())
+    return np.vstack([logs - logs.mean(axis=0), (above + below) / (above - below)])
 
 
 def forward(weights: Weights, inputs: Any, pairs: Sequence[Pair]) -> Any:
@@ -117,7 +121,7 @@ class Invariant(Network):
         rows = group.vector if field is None else group.vector.then(group.scalars())
         root = rows.times(group.units(ROOT_COLUMNS))
         hidden = group.units(HIDDEN if facts["stencil"] == 3 else WIDE_HIDDEN)
-        start = _start(group, action, hidden, root, np.random.default_rng(study.seed))
+        start = tied_start(group, action, hidden, root, np.random.default_rng(study.seed))
         # Weights decay towards the gradient model, which is exact where the flow is smooth.
         prior = _gradient_model(group, samples, facts, columns, root.times(action))
         prior = prior.reshape(root.size, -1) @ np.linalg.inv(whitening) / math.sqrt(gain)
@@ -192,7 +196,7 @@ def _gradient_model(
     return action.summed(one.ravel())
 
 
-def _start(
+def tied_start(
     group: Group, inputs: Action, hidden: Action, root: Action, rng: np.random.Generator
 ) -> dict[str, Parameter]:
     def tied(outputs: Action, sources: Action, spread: float) -> Parameter:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from turbhpc.closures.interface import Closure, Needs
+from turbhpc.closures.interface import Closure
 from turbhpc.errors import InputError
 from turbhpc.grid.lagrange import Array
 from turbhpc.study import Study
@@ -119,5 +119,7 @@ class Network(Closure):
         model = copy.copy(self)
         model.facts, model.weights = facts, arrays
         model.vertical, model.remarks = facts.get("vertical"), tuple(facts.get("remarks", ()))
-        model.needs = Needs(facts["stencil"], facts["density"], tuple(facts["fields"]))
+        model.needs = self.needs._replace(
+            stencil=facts["stencil"], density=facts["density"], fields=tuple(facts["fields"])
+        )
         return model

@@ -8,6 +8,7 @@ from turbhpc.closures.formulas.discovered import discovered_closures
 from turbhpc.closures.interface import Closure
 from turbhpc.closures.invariant import Invariant
 from turbhpc.closures.solar import solar_networks
+from turbhpc.closures.spectral import SpectralInvariant
 from turbhpc.errors import InputError, suggestion
 
 DEFAULT = "invariant"
@@ -20,7 +21,8 @@ def key(closure: Closure) -> str:
 def known_closures(plugins: Sequence[str] = ()) -> dict[str, Closure]:
     # A coarse run has no fine derivatives, so that baseline cannot be saved and applied.
     classical = [closure for closure in baselines() if closure.variant != "fine derivatives"]
-    closures = [Invariant(), Invariant("paper inputs"), *solar_networks(), *classical]
+    ours = [Invariant(), Invariant("paper inputs"), SpectralInvariant()]
+    closures = [*ours, *solar_networks(), *classical]
     known = {key(closure): closure for closure in [*closures, *discovered_closures()]}
     for module in plugins:
         for closure in _plugged_in(module):

@@ -1,20 +1,31 @@
 """The [case] table of a study."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
-    field_validator,
     model_validator,
 )
 
 from turbhpc.study.section import Section, Several
 
-_FEWEST_POINTS = 8
+FEWEST_POINTS = 8
 _USUAL_CONTRAST = 20.0
+
+
+def _check_grid(grid: tuple[int, ...]) -> tuple[int, ...]:
+    if len(grid) not in (2, 3):
+        raise ValueError("give 2 or 3 sizes, such as 128,48 or 32,32,24")
+    if any(size < FEWEST_POINTS or size % 2 for size in grid):
+        raise ValueError(f"each size must be even and at least {FEWEST_POINTS}")
+    return grid
+
+
+Grid = Annotated[Several[int], AfterValidator(_check_grid)]
 
 
 class CaseSettings(Section):
@@ -24,7 +35,7 @@ class CaseSettings(Section):
     """A fluid of uniform density with temperature T, or an anelastic gas with entropy s."""
     density_contrast: float = Field(default=_USUAL_CONTRAST, gt=1)
     """stratified: the density at the bottom over that at the top."""
-    grid: Several[int] = (128, 48)
+    grid: Grid = (128, 48)
     """Points along x and z for a 2D run, or along x, y and z for a 3D one."""
     rayleigh: PositiveFloat = 1e6
     """The Rayleigh number."""
@@ -53,6 +64,8 @@ class CaseSettings(Section):
     """Keep the step up to this fraction short to avoid changing it. 0: Dedalus's usual rule."""
     dt: PositiveFloat | None = None
     """A fixed time step. Unset: it follows the Courant number."""
+    closure: str | None = None
+    """Run a large-eddy simulation with this closure: a name, a model file, or a sum with +."""
 
     noise: NonNegativeFloat = 0.1
     """Standard deviation of the initial noise n: T or s is its value at rest times 1 + z n."""
@@ -62,15 +75,6 @@ class CaseSettings(Section):
     """A run that saved its state, on any grid, to start from at time 0. Unset: start from rest."""
     save_state: bool = False
     """Write the final state into the run's folder, for start_from."""
-
-    @field_validator("grid")
-    @classmethod
-    def _check_grid(cls, grid: tuple[int, ...]) -> tuple[int, ...]:
-        if len(grid) not in (2, 3):
-            raise ValueError("give 2 or 3 sizes, such as 128,48 or 32,32,24")
-        if any(size < _FEWEST_POINTS or size % 2 for size in grid):
-            raise ValueError(f"each size must be even and at least {_FEWEST_POINTS}")
-        return grid
 
     @model_validator(mode="after")
     def _check_moving_walls(self) -> Self:

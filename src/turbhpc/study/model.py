@@ -11,6 +11,7 @@ from turbhpc.study.data import DataSettings
 from turbhpc.study.diagnostics import DiagnosticsSettings
 from turbhpc.study.discovery import DiscoverySettings
 from turbhpc.study.meanfield import MeanFieldSettings
+from turbhpc.study.les import LesSettings
 from turbhpc.study.section import Section, Several
 from turbhpc.study.stream import StreamSettings
 from turbhpc.study.subgrid import SubgridSettings
@@ -42,4 +43,5 @@ class Study(Section):
     subgrid: SubgridSettings = SubgridSettings()
     closure: ClosureSettings = ClosureSettings()
     meanfield: MeanFieldSettings = MeanFieldSettings()
+    les: LesSettings = LesSettings()
     diagnostics: DiagnosticsSettings = DiagnosticsSettings()

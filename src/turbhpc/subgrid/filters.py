@@ -6,7 +6,7 @@ there. So on a stretched axis its width is local.
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from turbhpc.study.subgrid import FilterKind
 
 # Standard deviations at which the Gaussian is cut. That loses 1.5e-5 of its variance.
 GAUSSIAN_REACH = 5.0
+
+CellKind = FilterKind | Literal["cutoff"]
 
 
 class Band(NamedTuple):
@@ -51,12 +53,15 @@ class Filter:
     block: the plain mean of those grid points, as in the solar paper.
     box: the integral mean over those cells.
     gaussian: exp(-k^2 width^2 / 24) about their middle, cut at walls and normalised again.
+    cutoff: a coarse simulation's own cells. It has no weights here; see `turbhpc.les.cutoff`.
     """
 
-    kind: FilterKind = "block"
+    kind: CellKind = "block"
     width: int = 4
 
     def __post_init__(self) -> None:
+        if (self.kind, self.width) == ("cutoff", 1):
+            return
         if self.kind not in get_args(FilterKind):
             raise InputError(
                 f"no filter '{self.kind}'{suggestion(self.kind, get_args(FilterKind))}"
@@ -91,8 +96,13 @@ class Filter:
         )
 
 
+CUTOFF = Filter("cutoff", 1)
+
+
 @lru_cache(maxsize=64)
 def _all_cells(filter: Filter, axis: Axis) -> Cells:
+    if filter == CUTOFF:
+        raise InputError("the cutoff filter acts on coefficients, in `turbhpc les` only")
     source, width = filter.source(axis), filter.width
     count = axis.size if axis.periodic else axis.size - width + 1
     edges = _edges(axis, count + width)

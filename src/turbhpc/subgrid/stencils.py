@@ -38,7 +38,7 @@ def coarse_samples(
     columns += ["density"] * bool(roles.density)
     rows = np.empty(box_shape(box), [(name, full[name]) for name in columns])
     for along, (axis, cells) in enumerate(zip(domain.axes, box, strict=True)):
-        for name, values in _geometry(axis, cells, stencil, filter).items():
+        for name, values in cell_geometry(axis, cells, stencil, filter).items():
             column = np.moveaxis(rows[name], (len(box), along), (0, len(box)))[along]
             column[...] = values
     padded = tuple(range(cells.start - stencil // 2, cells.stop + stencil // 2) for cells in box)
@@ -50,15 +50,19 @@ def coarse_samples(
     return Samples(rows.ravel(), filter, False, roles, domain)
 
 
-def _geometry(axis: Axis, cells: range, stencil: int, filter: Filter) -> dict[str, Array]:
+def second_moment(filter: Filter) -> float:
+    """That of a coarse cell, over its squared width."""
+    return (1 - (filter.kind == "block") / filter.width**2) / 12
+
+
+def cell_geometry(axis: Axis, cells: range, stencil: int, filter: Filter) -> dict[str, Array]:
     index = np.arange(cells.start, cells.stop)
     centre, width = axis.points[index], axis.spacing[index]
     around = position(axis, index[:, None] + np.arange(stencil) - stencil // 2)
-    discrete = 1 - (filter.kind == "block") / filter.width**2
     return {
         "anchor": index * filter.width,
         "position": centre,
         "width": width,
-        "variance": discrete * width**2 / 12,
+        "variance": second_moment(filter) * width**2,
         "offsets": around - centre[:, None],
     }
