@@ -3,6 +3,8 @@ import json
 import numpy as np
 import pytest
 from blocks import ArrayBlock
+from hypothesis import given
+from hypothesis import strategies as st
 
 from turbhpc.grid.axes import ChebyshevAxis, FourierAxis, TabulatedAxis, axis_from
 from turbhpc.grid.domain import Component, Domain, Factor, Field
@@ -57,3 +59,25 @@ def test_a_live_ring_gives_each_frame_once_with_the_ring_an_archive_would(count)
         assert [time for time, _ in frame.ring] == list(times[ring_positions(number, count)])
         (rate,) = frame.fine([Factor(part, (0,), 1)])
         np.testing.assert_allclose(rate, degree * times[number] ** (degree - 1), atol=1e-12)
+
+
+@given(
+    st.sampled_from(["fourier", "gauss", "lobatto"]),
+    st.sampled_from([2, 3, 8, 14, 15, 22, 48, 59, 106]),
+    st.sampled_from([(1, 1), (1, 37), (19, 1), (3, 16), (0, 2)]),
+    st.integers(0, 3),
+)
+def test_transforms_match_the_interpolant_at_any_size_and_stride(kind, size, around, order):
+    axis = FourierAxis("x", size, 0.5, 2.5)
+    if kind != "fourier":
+        axis = ChebyshevAxis("z", size, 0.5, 2.0, kind == "lobatto")
+    values = np.random.default_rng(size).normal(size=(around[0], size, around[1]))
+    values.flags.writeable = False
+    expected = axis.interpolation(axis.fine.points, order) @ values
+    scale = np.abs(expected).max(initial=1)
+    np.testing.assert_allclose(axis.refine(values, 1, order), expected, atol=1e-11 * scale)
+
+
+def test_the_fine_grid_avoids_large_prime_factors():
+    sizes = {size: FourierAxis("x", size, 0, 1).fine.size for size in (15, 28, 106, 1001, 1024)}
+    assert sizes == {15: 23, 28: 42, 106: 160, 1001: 1504, 1024: 1536}

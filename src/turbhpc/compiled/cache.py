@@ -62,7 +62,7 @@ class _Cache(caching.NullCache):
         self._function = function
         # Now, since the file may have been upgraded by the time that the kernel is first called.
         self._sources: bytes | None = None
-        with suppress(OSError):
+        with suppress(OSError, ValueError):  # An install may lack its sources.
             self._sources = _source_digest(function.__module__)
 
     def _name(self, signature: Any, codegen: Any) -> str:

@@ -101,8 +101,8 @@ def scatter(_: Any, address: Any, offsets: Any, values: Any) -> Any:
         steps = _read(builder, arguments[1], ir.VectorType(ir.IntType(64), LANES))
         for lane in map(ir.IntType(32), range(LANES)):
             place = builder.add(arguments[0], builder.extract_element(steps, lane))
-            pointer = builder.inttoptr(place, ir.DoubleType().as_pointer())
-            builder.store(builder.extract_element(arguments[2], lane), pointer)
+            target = builder.inttoptr(place, ir.DoubleType().as_pointer())
+            builder.store(builder.extract_element(arguments[2], lane), target)
 
     return types.void(types.int64, types.int64, _lanes), generate
 
@@ -115,6 +115,17 @@ def spread(_: Any, address: Any) -> Any:
         return _assemble(builder, [_read(builder, arguments[0], ir.DoubleType())] * LANES)
 
     return _lanes(types.int64), generate
+
+
+@intrinsic
+def pointer(_: Any, address: Any) -> Any:
+    """The float64 values from an address on, to index like an array."""
+    kind = types.CPointer(types.float64)
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(kind))
+
+    return kind(types.int64), generate
 
 
 @intrinsic

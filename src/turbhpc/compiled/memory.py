@@ -7,6 +7,7 @@ import numpy as np
 
 _LINE = 64
 _idle: dict[int, list[memoryview]] = {}
+_lent: dict[int, tuple[weakref.ref, list[memoryview], memoryview]] = {}
 
 
 def aligned(*shape: int) -> np.ndarray:
@@ -25,8 +26,15 @@ def reusable(*shape: int) -> np.ndarray:
     except IndexError:
         memory = aligned(size).data
     owner = np.asarray(memory)  # Every view keeps this array alive, as its base.
-    weakref.finalize(owner, idle.append, memory).atexit = False
+    watch = weakref.ref(owner, _take_back)
+    _lent[id(watch)] = watch, idle, memory
     return owner.reshape(shape)
+
+
+def _take_back(watch: weakref.ref, lent: dict = _lent) -> None:
+    """`lent` is bound here because globals may be gone when the interpreter exits."""
+    _, idle, memory = lent.pop(id(watch))
+    idle.append(memory)
 
 
 def release() -> None:

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from turbhpc.compiled.cache import cached
+from turbhpc.compiled.lanes import pointer
 from turbhpc.compiled.memory import reusable
 
+_PIECE = 512
 _kernel = cached(fastmath={"contract", "reassoc"})
 
 
 def weighted_sum(weights: np.ndarray, arrays: Sequence[np.ndarray]) -> np.ndarray:
     total = reusable(*arrays[0].shape)
-    total.fill(0)
-    for weight, array in zip(weights, arrays, strict=True):
-        _add_multiple(total.ravel(), weight, _flat(array, total.size))
+    flat = [np.ascontiguousarray(array, np.float64).reshape(total.size) for array in arrays]
+    addresses = np.array([array.ctypes.data for array in flat]).reshape(weights.shape)
+    _weighted_sum(weights, addresses, total.ravel())
     return total
 
 
@@ -33,9 +35,24 @@ def _flat(array: np.ndarray, size: int) -> np.ndarray:
 
 
 @_kernel
-def _add_multiple(total: np.ndarray, weight: float, values: np.ndarray) -> None:
-    for i in range(len(total)):
-        total[i] += weight * values[i]
+def _weighted_sum(weights: np.ndarray, addresses: np.ndarray, total: np.ndarray) -> None:
+    for first in range(0, len(total), _PIECE):
+        piece = total[first : first + _PIECE]
+        piece[:] = 0
+        for k, weight in enumerate(weights):
+            values = pointer(addresses[k] + 8 * first)
+            for i in range(len(piece)):
+                piece[i] += weight * values[i]
+
+
+@_kernel
+def add_rows(totals: np.ndarray, weights: np.ndarray, table: np.ndarray, rows: np.ndarray) -> None:
+    """totals[k, r] += weights[k] * table[rows[r]]. The caller checks the shapes."""
+    for r, row in enumerate(rows):
+        for k in range(len(weights)):
+            total, factors, values = totals[k, r], weights[k], table[row]
+            for i in range(len(total)):
+                total[i] += factors[i] * values[i]
 
 
 @_kernel

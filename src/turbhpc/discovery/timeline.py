@@ -1,6 +1,7 @@
 """On the root: integrate each frame's projections over windows in time, and keep a fair sample."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ class Timeline:
         self, time_orders: Array, powers: Array, durations: Sequence[int], max_rows: int, seed: int
     ) -> None:
         self._orders, self._powers = time_orders, powers
+        self._shape = len(powers), len(time_orders)
         self._durations = sorted(set(durations))
         self._max_rows, self._seed = max_rows, seed
         self._stamps: list[Stamp] = []
@@ -49,7 +51,7 @@ class Timeline:
             self._stamps, self._frames, self._dropped = [], [], 0
             self._next = dict.fromkeys(self._durations, MARGIN)
         self._stamps.append(stamp)
-        self._frames.append(projections)
+        self._frames.append(np.require(projections, float, "CW").reshape(self._shape))
         if (self._dropped + len(self._frames)) % BATCH == 0:
             self._keep(self._kept, self._close(self._next, ended=False))
             spent = max(0, min(self._next.values()) - REACH - self._dropped)
@@ -77,7 +79,6 @@ class Timeline:
 
     def _keep(self, kept: dict[int, Table], spans: Sequence[tuple[int, int]]) -> None:
         """Add to each duration's sample the windows whose random priority is low enough."""
-        frames = np.array(self._frames if spans else [])
         by_duration: dict[int, list[tuple[int, int]]] = {}
         for first, duration in spans:
             kind = duration if duration in self._durations or duration == 0 else 1
@@ -89,7 +90,7 @@ class Timeline:
             pool = np.sort(np.concatenate([priority.ravel(), *(t["priority"] for t in earlier)]))
             chosen = priority <= pool[:quota][-1]
             tables = earlier + [
-                self._integrate(frames, *member, np.flatnonzero(mask)) | {"priority": values[mask]}
+                self._integrate(*member, np.flatnonzero(mask)) | {"priority": values[mask]}
                 for member, mask, values in zip(members, chosen, priority, strict=True)
                 if mask.any()
             ]
@@ -114,7 +115,9 @@ class Timeline:
             return [(frame, 0) for frame in range(count)]
         return spans
 
-    def _integrate(self, frames: Array, first: int, duration: int, windows: Array) -> Table:
+    def _integrate(self, first: int, duration: int, windows: Array) -> Table:
+        from turbhpc.compiled.sums import add_rows  # Summaries never need numba.
+
         reach = REACH if duration else 0
         near = slice(max(0, first - reach), first + duration + reach + 1)
         times = np.array([stamp.time for stamp in self._stamps[near]])
@@ -124,10 +127,11 @@ class Timeline:
         for power in np.unique(self._powers[windows]):
             members = self._powers[windows] == power
             weights = _time_weights(times, start, stop, power, self._orders.max())
-            flat = weights.reshape(-1, len(times))
-            sums = np.stack([flat @ frames[near, window] for window in windows[members]], axis=1)
-            sums = sums.reshape(*weights.shape[:2], *sums.shape[1:])
-            rows[:, members] = np.take_along_axis(sums, self._orders[None, None, None], 1)[:, 0]
+            by_frame = np.ascontiguousarray(weights[:, self._orders].transpose(2, 0, 1))
+            chosen, sums = windows[members], np.zeros_like(rows[:, members], order="C")
+            for frame, own in zip(self._frames[near], by_frame, strict=True):
+                add_rows(sums, own, frame, chosen)
+            rows[:, members] = sums
             step[members] = weights[0, 0] @ steps
         facts = {"start": start, "stop": stop, "duration": duration}
         return {
@@ -145,13 +149,29 @@ def _time_weights(times: Array, start: float, stop: float, power: int, max_order
     Even and odd frames see the same signal but independent noise, so the difference of their
     integrals is a sample of the noise alone.
     """
-    weights = np.zeros((2, max_order + 1, len(times)))
     if start == stop:
+        weights = np.zeros((2, max_order + 1, len(times)))
         weights[0, 0] = 1
         return weights
+    even, gap = np.linspace(times[0], times[-1], len(times), retstep=True)
+    # Times that are even but for their last digits all share the weights of whole numbers.
+    if np.abs(times - even).max() > 4 * np.spacing(np.abs(times).max()):
+        gap, ticks = 1.0, times
+    else:
+        ticks = np.arange(len(times), dtype=float)
+    ends = ticks[np.searchsorted(times, [start, stop])]
+    weights = _weights_at(tuple(ticks), *ends, power, max_order)
+    return weights / gap ** np.arange(max_order + 1)[:, None]
+
+
+@lru_cache(maxsize=32)
+def _weights_at(
+    times: tuple[float, ...], start: float, stop: float, power: int, max_order: int
+) -> Array:
+    weights = np.zeros((2, max_order + 1, len(times)))
 
     def on(frames: slice) -> Array:
-        axis = TabulatedAxis.through("t", times[frames])
+        axis = TabulatedAxis.through("t", np.array(times[frames]))
         ends = np.array([start]), np.array([stop])
         return span_weights(axis, *ends, np.array([max(power, max_order)]), max_order)[0]
 

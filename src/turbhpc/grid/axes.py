@@ -1,10 +1,11 @@
 """Fourier, Chebyshev and tabulated axes, each with its own interpolant. Points always ascend."""
 
+import importlib
 import itertools
 import math
 from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -66,9 +67,8 @@ class Axis(ABC):
 
     def synthesise(self, coefficients: Array, along: int, order: int = 0) -> Array:
         """The interpolant's derivative on the fine axis."""
-        from turbhpc.grid.synthesis import synthesise  # Summaries never need numba.
-
-        return synthesise(coefficients, along, self.periodic, self.length, self.fine.size, order)
+        size = self.fine.size
+        return _series().synthesise(coefficients, along, self.periodic, self.length, size, order)
 
     def refine(self, values: Array, along: int, order: int = 0) -> Array:
         """A derivative on the fine axis, from values that span this whole axis."""
@@ -106,16 +106,7 @@ class FourierAxis(Axis):
         return np.fft.irfft(spectrum.conj(), self.size)
 
     def coefficients(self, values: Array, along: int) -> Array:
-        spectrum = np.fft.rfft(np.asarray(values, float), axis=along)
-        # Each mode stands for its conjugate too, but the mean and the Nyquist mode are their own.
-        scale = np.where(2 * np.arange(self.size // 2 + 1) % self.size, 2, 1) / self.size
-        shape, modes = values.shape, len(scale)
-        pairs = np.empty((*shape[:along], modes, 2, *shape[along + 1 :]))
-        for part, out in zip(
-            (spectrum.real, spectrum.imag), np.moveaxis(pairs, along + 1, 0), strict=True
-        ):
-            np.multiply(part, _laid_along(scale, along, values.ndim), out=out)
-        return pairs.reshape(*shape[:along], 2 * modes, *shape[along + 1 :])
+        return _series().analyse(values, along, "periodic")
 
 
 @dataclass(frozen=True)
@@ -154,14 +145,7 @@ class ChebyshevAxis(Axis):
         return matrix / (self.size - 1)
 
     def coefficients(self, values: Array, along: int) -> Array:
-        from scipy.fft import dct
-
-        modes = np.arange(self.size)
-        scale = (-1) ** modes * np.sqrt(np.pi / np.where(modes, 2, 4)) / (self.size - self.lobatto)
-        scale[-1] /= 1 + self.lobatto
-        series = dct(np.asarray(values, float), 1 if self.lobatto else 2, axis=along)
-        series *= _laid_along(scale, along, values.ndim)
-        return series
+        return _series().analyse(values, along, "lobatto" if self.lobatto else "gauss")
 
     def interpolation(self, targets: Array, order: int = 0) -> Array:
         derivative = chebyshev.chebder(self.to_coefficients, order, scl=2 / self.length)
@@ -282,5 +266,7 @@ def _fine_size(size: int) -> int:
     return next(fine for fine in sizes if pow(small, fine.bit_length(), fine) == 0)
 
 
-def _laid_along(values: Array, along: int, dimension: int) -> Array:
-    return values.reshape(-1, *[1] * (dimension - 1 - along))
+@cache
+def _series() -> Any:
+    """On first use, since summaries never need numba."""
+    return importlib.import_module("turbhpc.grid.series")

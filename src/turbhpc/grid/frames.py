@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -60,7 +61,6 @@ class Frame:
     block: Block
     ring: Sequence[tuple[float, Block]] = ()
     _evaluated: dict[Factor, Array] = field(default_factory=dict, repr=False)
-    _stencils: dict[int, Array] = field(default_factory=dict, repr=False)
 
     def fine(self, factors: Sequence[Factor]) -> list[Array]:
         """The factors on the block's `fine_box`. Analyses share the arrays and must not write."""
@@ -78,9 +78,13 @@ class Frame:
         from turbhpc.compiled.sums import weighted_sum  # Summaries never need numba.
 
         times, blocks = zip(*self.ring or [(self.stamp.time, self.block)], strict=True)
-        if order not in self._stencils:
-            self._stencils[order] = lagrange_weights(np.array(times), self.stamp.time, order)
-        return weighted_sum(self._stencils[order], [block.stored(component) for block in blocks])
+        weights = _stencil(tuple(time - self.stamp.time for time in times), order)
+        return weighted_sum(weights, [block.stored(component) for block in blocks])
+
+
+@lru_cache(maxsize=64)
+def _stencil(offsets: tuple[float, ...], order: int) -> Array:
+    return lagrange_weights(np.array(offsets), 0.0, order)
 
 
 def derivatives(

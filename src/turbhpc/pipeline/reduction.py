@@ -33,7 +33,9 @@ class Reduction:
         self._shares: Shares = {}
         self._recorder: Any = None
         with ranks.together():
-            self.analyses, skipped = build_analyses(domain, study)
+            analyses, skipped = build_analyses(domain, study)
+            # Discovery's derivatives share their first transforms with the values that all need.
+            self.analyses = dict(sorted(analyses.items(), key=lambda item: item[0] != "discovery"))
             if ranks.leads:
                 resumed = checkpoint.root_state() if checkpoint else None
                 self._recorder = (

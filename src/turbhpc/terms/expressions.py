@@ -40,6 +40,7 @@ def syntax_tree(text: str) -> ast.expr:
         raise InputError(f"it does not parse ({getattr(error, 'msg', error)}); {_SYNTAX}") from None
 
 
+@functools.lru_cache(maxsize=1 << 12)
 def read(text: str, vocabulary: Vocabulary) -> Expression:
     expression = _Reader(vocabulary).visit(syntax_tree(text), 0)
     if not all(math.isfinite(c) for p in expression.tensor.components for c in p.values()):

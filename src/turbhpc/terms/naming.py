@@ -1,5 +1,6 @@
 """Terms from text or from components. The components decide the name."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -19,6 +20,7 @@ _MAX_INDICES = 10
 _RANK_NAMES = ("a scalar", "a vector", "a matrix")
 
 
+@functools.lru_cache(maxsize=1 << 12)
 def parse_term(text: str, vocabulary: Vocabulary, rank: int | None = None) -> Term:
     """Read a term in Dedalus's notation, of the given rank if there is one.
 

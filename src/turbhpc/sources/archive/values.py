@@ -12,7 +12,8 @@ _STRIDE = 8
 def as_real(values: np.ndarray) -> np.ndarray:
     """Native float32 or float64, with no copy if it is that already."""
     single = values.dtype.kind == "f" and values.dtype.itemsize <= 4
-    return np.require(values, np.float32 if single else np.float64, ["ALIGNED", "ENSUREARRAY"])
+    values = np.asarray(values, np.float32 if single else np.float64)
+    return values if values.flags.aligned else values.copy(order="K")
 
 
 def is_nearly_real(values: np.ndarray) -> bool:

@@ -12,7 +12,7 @@ from turbhpc.grid.axes import Axis
 from turbhpc.grid.domain import Box, box_shape
 from turbhpc.grid.frames import derivatives
 from turbhpc.grid.lagrange import Array
-from turbhpc.grid.synthesis import synthesise
+from turbhpc.grid.series import synthesise
 
 
 class Transforms:
