@@ -91,6 +91,44 @@ def layer(shape=(48, 24), stepper="RK222", nu=0.02, kappa=0.01, step=0.01, buoya
     return Flow(problem.build_solver(getattr(d3, stepper)), step, laws)
 
 
+def double_diffusion(shape=(32, 20), stepper="RK222", step=0.06):
+    """From rest, where heat and salt have the same linear profile and can hardly be told apart."""
+    coords = d3.CartesianCoordinates("x", "z")
+    dist = d3.Distributor(coords, dtype=np.float64)
+    flat = d3.RealFourier(coords["x"], shape[0], (0, 2), dealias=3 / 2)
+    vertical = d3.ChebyshevT(coords["z"], shape[1], (0, 1), dealias=3 / 2)
+    p, T, S = (dist.Field(name=name, bases=(flat, vertical)) for name in "pTS")
+    v, ez = (
+        dist.VectorField(coords, name="v", bases=(flat, vertical)),
+        coords.unit_vector_fields(dist)[1],
+    )
+    taus = [dist.Field(bases=flat) for _ in range(4)]
+    taus += [dist.VectorField(coords, bases=flat) for _ in range(2)]
+    t1, t2, s1, s2, v1, v2 = (d3.Lift(tau, vertical.derivative_basis(1), -1) for tau in taus)
+    gauge, shear = dist.Field(name="gauge"), d3.grad(v) + ez * v1
+    problem = d3.IVP([p, T, S, v, gauge, *taus], namespace=locals())
+    for equation in (
+        "trace(shear) + gauge = 0",
+        "dt(T) - 0.004*div(grad(T) + ez*t1) + t2 = -v@grad(T)",
+        "dt(S) - 0.003*div(grad(S) + ez*s1) + s2 = -v@grad(S)",
+        "dt(v) - 0.007*div(shear) + grad(p) - T*ez + 0.3*S*ez + v2 = -v@grad(v)",
+        *(f"{name}(z=0) = {value}" for name, value in (("T", 1), ("S", 1), ("v", 0))),
+        *(f"{name}(z=1) = 0" for name in "TSv"),
+        "integ(p) = 0",
+    ):
+        problem.add_equation(equation)
+    z = dist.local_grid(vertical)
+    T["g"], S["g"] = 1 - z + 2e-4 * z * (1 - z) * swirl(dist, (flat, vertical), 1)["g"], 1 - z
+    forces = {"grad(p)": 1, "T*ez": -1, "S*ez": 0.3, "lap(v)": -0.007}
+    laws = [
+        {"div(v)": 1},
+        {"dt(T)": 1, "v@grad(T)": 1, "lap(T)": -0.004},
+        {"dt(S)": 1, "v@grad(S)": 1, "lap(S)": -0.003},
+        {"dt(v)": 1, "v@grad(v)": 1, **forces},
+    ]
+    return Flow(problem.build_solver(getattr(d3, stepper)), step, laws)
+
+
 def stirred_box(
     shape=(48, 48), stepper="RK222", step=0.01, rotation=0.0, magnetic=False, forced=False
 ):

@@ -56,6 +56,18 @@ def test_a_start_from_rest_adds_no_term_that_only_fits_the_steppers_error(stir, 
     assert_laws(analyse(flow, steps, start=start), flow.laws)
 
 
+def test_a_quiet_start_does_not_hide_what_the_developed_flow_shows():
+    flow = flows.double_diffusion()
+    assert_laws(analyse(flow, 620), flow.laws, rel=3e-3)
+
+
+def test_a_flow_that_is_still_linear_gives_no_relation_that_lacks_a_term_unsaid():
+    flow = flows.double_diffusion()
+    for law in laws_of(analyse(flow, 45)):
+        (true,) = [true for true in flow.laws if next(iter(law.terms)) in true]
+        assert set(law.terms) <= set(true) <= {*law.terms, *law.unresolved}, law
+
+
 def test_nearly_steady_rolls_keep_their_time_derivatives():
     flow = flows.layer((32, 16), step=0.2, nu=0.017, kappa=0.017)
     assert_laws(analyse(flow, 350, start=30), flow.laws, rel=3e-3)

@@ -12,11 +12,11 @@ from turbhpc.discovery.rows import Rows
 from turbhpc.discovery.system import System
 from turbhpc.terms import (
     LibrarySpan,
+    Monomial,
     Polynomial,
     Term,
     Vocabulary,
     corollaries,
-    differentiate,
     shift,
 )
 from turbhpc.terms.span import null_space
@@ -108,17 +108,29 @@ class Candidates:
             c for c, term in enumerate(self.terms) if term.components in forms or term.name in bulk
         ]
 
+    def advection(self, column: int) -> list[int]:
+        """For a plain rate, the columns that carry its field along a vector."""
+        vectors = [name for name, rank in self.vocabulary.fields if rank == 1]
+        own = fields_of(self.terms[column]) if is_rate(self.terms[column]) else ()
+        names = {f"{vector}@grad({name})" for vector in vectors for name in own}
+        return [c for c, term in enumerate(self.terms) if term.name in names]
+
     def time_offsets(self, columns: Sequence[int], coefficients: np.ndarray) -> dict[int, float]:
-        """dt(X) beside X, by less than a step, only says that X was stored early or late."""
+        """dt(X) beside X, by less than a step, only says that X was stored or used early or late.
+
+        So does u*dt(u) beside u**2. The coefficients must be those of centred columns: beside a
+        temperature in kelvin, its own rate would pass for an offset.
+        """
         offsets = {}
-        for (early, a), (column, b) in itertools.permutations(
-            zip(columns, coefficients, strict=True), 2
-        ):
-            rate = [differentiate(p, "t", self.vocabulary) for p in self.terms[early].components]
-            if tuple(rate) == self.terms[column].components and abs(
-                b
-            ) < 1.5 * self.rows.longest_step * abs(a):
-                offsets[column] = float(-b / a)
+        pairs = itertools.permutations(zip(columns, coefficients, strict=True), 2)
+        for (early, a), (column, b) in pairs:
+            base, term = self.terms[early], self.terms[column]
+            order = time_order(term) - time_order(base)
+            if order < 1 or (order > 1 and is_linear(term)) or _timeless(term) != _timeless(base):
+                continue
+            degree = max(len(monomial) for part in term.components for monomial in part)
+            if abs(b) < (1.5 * degree * self.rows.longest_step) ** order * abs(a):
+                offsets[column] = float(-b / a / degree)
         return offsets
 
     def _stored(self, components: Sequence[Polynomial]) -> bool:
@@ -153,6 +165,10 @@ class Candidates:
     def parts(self, column: int) -> np.ndarray:
         """A column's plain rows if none of its integrals cancelled."""
         return self.rows.parts(tests_of(self._centred[column], self.vocabulary)).T.ravel()
+
+    def is_centred(self, column: int) -> bool:
+        """Whether the column differs from its term, because a mean was taken out."""
+        return tuple(self._centred[column]) != self.terms[column].components
 
     def has_parts(self, column: int) -> bool:
         return any(
@@ -225,6 +241,13 @@ class Candidates:
 def time_order(term: Term) -> int:
     monomials = (monomial for polynomial in term.components for monomial in polynomial)
     return max(sum(factor.time for factor in monomial) for monomial in monomials)
+
+
+def _timeless(term: Term) -> list[set[Monomial]]:
+    return [
+        {tuple(sorted(factor._replace(time=0) for factor in monomial)) for monomial in polynomial}
+        for polynomial in term.components
+    ]
 
 
 def fields_of(term: Term) -> set[str]:

@@ -13,7 +13,8 @@ from turbhpc.discovery.law import Law, tolerance_for, with_offsets
 from turbhpc.discovery.library import Libraries, component_rates, scalar_slopes, tests_of
 from turbhpc.discovery.relations import add_law, relation_entry
 from turbhpc.discovery.rows import Rows
-from turbhpc.discovery.selection import PRECISE, Search, is_law
+from turbhpc.discovery.scheme import without_scheme_terms
+from turbhpc.discovery.selection import PRECISE, Search, flaw
 from turbhpc.discovery.spider import NEAR_MISS
 from turbhpc.discovery.survey import Survey, find_identities, find_rival
 from turbhpc.discovery.vanishing import lost_in_round_off
@@ -135,7 +136,7 @@ def _by_significance(
     first_look = replace(search, allowed=allowed + offsets)
     fit = first_look.best(target, system.first_weights(allowed))
     search, fit = with_offsets(search, fit, candidates)
-    law = Law(candidates, fit, search, in_play=list(search.allowed))
+    law = without_scheme_terms(Law(candidates, fit, search, in_play=list(search.allowed)))
     _judge(law)
     return law
 
@@ -160,10 +161,7 @@ def _required(rate: Term, libraries: Libraries) -> list[Term]:
 
 
 def _judge(law: Law) -> None:
-    if is_law(law.fit, tolerance_for(law.fit, law.candidates)):
-        law.doubt = find_rival(law)
-    else:
-        law.doubt = law.poor_fit
+    law.doubt = flaw(law.fit, tolerance_for(law.fit, law.candidates)) or find_rival(law)
 
 
 def _backend(settings: DiscoverySettings) -> Callable[..., list[subsets.Subset]]:

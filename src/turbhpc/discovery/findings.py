@@ -95,7 +95,7 @@ def _outlook(rows: Rows, libraries: Libraries, unexplained: Collection[str]) -> 
     return [
         f"No equation was found for {', '.join(sorted(unexplained))}. A term may be missing from "
         "the library (discovery.add, discovery.complexity), a field may be missing from the data, "
-        "or the frames may be too far apart."
+        "the frames may be too far apart, or the data may hold noise that is not white."
     ]
 
 

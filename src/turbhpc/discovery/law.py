@@ -1,6 +1,6 @@
 """A fitted relation together with the terms that its columns stand for."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -25,6 +25,8 @@ class Law:
     """If its terms were selected in two stages: on the curl rows, and then the gradients."""
     doubt: str | None = None
     in_play: list[int] = field(default_factory=list)
+    with_scheme_terms: Fit | None = None
+    """The longer fit, if terms were left out because the time stepper may have caused them."""
 
     @property
     def first_fit(self) -> Fit:
@@ -36,6 +38,13 @@ class Law:
         return [self.candidates.terms[column] for column in self.fit.terms]
 
     @property
+    def physics(self) -> dict[Term, float]:
+        """The coefficients of the terms that are no numerical error."""
+        numerical = self.candidates.artefacts(self.fit.terms, self.fit.coefficients)
+        parts = zip(self.fit.terms, self.fit.coefficients, strict=True)
+        return {self.candidates.terms[column]: c for column, c in parts if column not in numerical}
+
+    @property
     def evolves(self) -> bool:
         return time_order(self.terms[0]) > 0
 
@@ -45,26 +54,19 @@ class Law:
 
     @property
     def is_explicit(self) -> bool:
-        """Whether it gives the rate of one field, and holds the rate of no other."""
+        """Whether it gives the rate of one field, and holds no other kind of time derivative."""
         own = fields_of(self.terms[0])
-        rates = [term for term in self.terms if is_rate(term)]
-        return self.terms[0] in rates and all(fields_of(term) == own for term in rates)
-
-    @property
-    def poor_fit(self) -> str:
-        """The doubt about a relation that fails `is_law`."""
-        return f"its residual, {self.fit.relative_residual:.0e}, is not small enough everywhere"
+        return is_rate(self.terms[0]) and all(
+            is_rate(term) and fields_of(term) == own for term in self.physics if time_order(term)
+        )
 
     def retire(self, spaces: Sequence[Candidates]) -> None:
         """Take this relation and its corollaries out of play."""
-        fit, own = self.fit, self.candidates
+        own = self.candidates
         before = own.allowed
         if not self.up_to_gradient:
-            parts = zip(fit.terms, fit.coefficients, strict=True)
-            numerical = own.artefacts(fit.terms, fit.coefficients)
-            relation = {own.terms[column]: c for column, c in parts if column not in numerical}
             for space in spaces:
-                space.drop_corollaries(relation)
+                space.drop_corollaries(self.physics)
         fit = self.first_fit
         if self.evolves or own.allowed == before:
             gone = [fit.terms[0], fit.terms[1 + np.argmax(fit.shares[1:])]][: 1 + self.evolves]
@@ -94,9 +96,8 @@ def tolerance_for(fit: Fit, candidates: Candidates) -> float:
     return PRESSURE_TOLERANCE if shifted else PRECISE
 
 
-def leading_term(fit: Fit, candidates: Candidates) -> int:
+def leading_term(fit: Fit, candidates: Candidates, numerical: Collection[int]) -> int:
     """The term to solve for: the main time derivative, or else the largest that holds a field."""
-    numerical = candidates.artefacts(fit.terms, fit.coefficients)
 
     def rank(place: int) -> tuple[bool, bool, bool, float]:
         term, share = candidates.terms[fit.terms[place]], fit.shares[place]

@@ -1,12 +1,12 @@
 """A law as it stands in the summary: in the user's variables, with errors, bounds and artefacts."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from turbhpc.discovery.candidates import CURL, time_order
+from turbhpc.discovery.candidates import CURL, fields_of, time_order
 from turbhpc.discovery.fit import Fit
 from turbhpc.discovery.law import Law, leading_term
 from turbhpc.discovery.residuals import residual_maps
@@ -48,25 +48,22 @@ def add_law(law: Law, summary: dict[str, Any]) -> dict[str, Any]:
         alike = " and ".join(terms[column].name for column in unresolved)
         law.doubt = law.doubt or f"in this noise {alike} cannot be told apart"
     unresolved |= _bounds(law, centred)
-    fit = _in_raw_variables(law, centred)
-    offsets = candidates.time_offsets(fit.terms, fit.coefficients)
+    offsets = candidates.time_offsets(centred.terms, centred.coefficients)
+    numerical = candidates.artefacts(centred.terms, centred.coefficients)
+    fit = _in_raw_variables(law, centred, numerical)
     artefacts = [
         _artefact(fit, place, terms, offsets.get(column), candidates.rows.step)
         for place, column in enumerate(fit.terms)
-        if column in candidates.artefacts(fit.terms, fit.coefficients)
+        if column in numerical
     ]
-    numerical = {artefact["term"] for artefact in artefacts}
-    places = [
-        0,
-        *sorted(range(1, len(fit.terms)), key=lambda place: _reading_order(fit, place, terms)),
-    ]
-    names = {terms[fit.terms[place]].name: place for place in places}
-    names = {name: place for name, place in names.items() if name not in numerical}
+    others = sorted(range(1, len(fit.terms)), key=lambda place: _reading_order(fit, place, terms))
+    names = {terms[fit.terms[p]].name: p for p in [0, *others] if fit.terms[p] not in numerical}
     frequency = _frequencies(law, centred)
     # A systematic error that is shaped like a term leaves no residual. Allow for one that is a
     # third of the error that does show.
     hidden = 0 if centred.noise_limited else np.abs(fit.coefficients) / np.maximum(3 * fit.gains, 1)
     stderr = np.maximum(fit.stderr, hidden)
+    stderr[1:] = np.maximum(stderr, _scheme_errors(law, fit, numerical))[1:]
     entry = relation_entry(
         {name: float(fit.coefficients[place]) for name, place in names.items()},
         float(np.median(law.first_fit.misfit(law.first_fit.system.groups.epochs))),
@@ -87,6 +84,22 @@ def add_law(law: Law, summary: dict[str, Any]) -> dict[str, Any]:
         summary["relations"].append(entry)
         summary["artefacts"] += artefacts
     return entry
+
+
+def _scheme_errors(law: Law, fit: Fit, numerical: Collection[int]) -> np.ndarray:
+    """How far the coefficients may have moved to make up for the time stepper's own terms."""
+    terms = law.candidates.terms
+    errors = np.zeros(len(fit.terms))
+    if longer := law.with_scheme_terms:
+        columns = law.candidates.in_raw_variables(longer.terms)
+        other = Fit(fit.system, list(dict.fromkeys([*fit.terms, *columns])), fit.weights)
+        errors += np.abs(other.coefficients[: len(errors)] - fit.coefficients)
+    # Where the flow grows or decays steadily, part of the stepper's error just rescales the rate.
+    own = fields_of(law.terms[0])
+    for column, share in zip(law.fit.terms, law.fit.shares, strict=True):
+        if law.evolves and column in numerical and own <= fields_of(terms[column]):
+            errors += np.abs(fit.coefficients) * share / law.fit.shares[0]
+    return errors
 
 
 def _doubt(entry: dict[str, Any]) -> str | None:
@@ -139,14 +152,23 @@ def _bounds(law: Law, fit: Fit) -> dict[int, float]:
         trial = fit.adding(column)
         if trial.significance[-1] > SUSPECT and trial.shares[-1] > SUSPECT_SHARE:
             bounds[column] = _bound(trial, -1)
+    if longer := law.with_scheme_terms:
+        numerical = law.candidates.artefacts(longer.terms, longer.coefficients)
+        for column in set(longer.terms) - set(fit.terms) - numerical:
+            bounds[column] = _bound(longer, longer.terms.index(column))
     visible = law.search.allowed if law.up_to_gradient else law.in_play
     for column in law.candidates.diffusion(fit.terms[0]):
         if column in visible and column not in fit.terms:
             bounds[column] = _bound(fit.adding(column), -1)
+    # Nor may a flow that is too weak to show its advection pass for a linear one.
+    advection = [column for column in law.candidates.advection(fit.terms[0]) if column in visible]
+    for column in () if set(advection) & set(fit.terms) else advection:
+        if (bound := _bound(fit.adding(column), -1)) > 0.5:
+            bounds[column] = bound
     return bounds
 
 
-def _in_raw_variables(law: Law, centred: Fit) -> Fit:
+def _in_raw_variables(law: Law, centred: Fit, numerical: Collection[int]) -> Fit:
     candidates = law.candidates
     system, columns = candidates.raw, candidates.in_raw_variables(centred.terms)
     if law.up_to_gradient:
@@ -160,7 +182,7 @@ def _in_raw_variables(law: Law, centred: Fit) -> Fit:
         columns = [*settled, *(column for column in columns if column not in settled)]
     search = replace(law.search, system=system, required=settled, gain=LOWER_TERM_GAIN)
     fit = search.prune(Fit(system, columns, centred.weights), reweight=False)
-    leader = leading_term(fit, candidates)
+    leader = leading_term(fit, candidates, numerical)
     return Fit(system, [leader, *(c for c in fit.terms if c != leader)], fit.weights)
 
 

@@ -200,22 +200,28 @@ def after_last_cliff(subsets: Sequence[Subset], gain: float, floor: float) -> Su
 
 
 def is_law(fit: Fit, tolerance: float = PRECISE) -> bool:
-    """Whether the relation holds everywhere, not only where the weights favour it."""
+    return flaw(fit, tolerance) is None
+
+
+def flaw(fit: Fit, tolerance: float = PRECISE) -> str | None:
+    """Why the relation is no law. One holds everywhere, not only where the weights favour it."""
     if len(fit.terms) < 2:
-        return False
+        return "no term balances it"
     largest = fit.contributions[:, np.argmax(fit.shares)]
     groups = fit.system.groups
     signal = float(np.sqrt(np.mean(largest**2)))
     if np.sqrt(np.mean(fit.round_off**2)) > tolerance * signal:
-        return False
-    for labels in (groups.kind, groups.epochs, *groups.bands):
-        holds = fit.misfit(labels) < tolerance
-        holds |= group_rms(fit.residual, labels) < 2 * group_rms(fit.noise, labels)
-        if not holds.all():
-            return False
+        return "its terms are too close to round-off"
+    families = [("", groups.kind), (" at some times", groups.epochs)]
+    for where, labels in [*families, *((" at some heights", band) for band in groups.bands)]:
+        above_noise = group_rms(fit.residual, labels) >= 2 * group_rms(fit.noise, labels)
+        if (worst := np.max(fit.misfit(labels) * above_noise)) >= tolerance:
+            return f"its residual is {worst:.1e}{where}, and a law's is under {tolerance:g}"
     if fit.misfit(groups.kind).max() >= tolerance:
-        return _holds_above_noise(fit)
-    return _follows_changes(fit, 10 * tolerance) and not _is_polynomial_fit(fit)
+        return None if _holds_above_noise(fit) else "its terms do not stand clear of the noise"
+    if not _follows_changes(fit, 10 * tolerance):
+        return "it fits the mean profiles, but not how the flow changes"
+    return "it fits as well without one of its large terms" if _is_polynomial_fit(fit) else None
 
 
 def _follows_changes(fit: Fit, tolerance: float) -> bool:
@@ -227,9 +233,10 @@ def _follows_changes(fit: Fit, tolerance: float) -> bool:
 
 
 def _is_polynomial_fit(fit: Fit) -> bool:
-    """Enough smooth terms fit any smooth profile. It shows when a large one can be spared."""
+    """Enough smooth terms fit any smooth profile. Then a large one can be spared at all times."""
     weak = np.array(fit.terms)[(fit.shares > LARGE_SHARE) & (fit.gains < 1 / PRECISE)]
-    return any(fit.without(column).relative_residual < PRECISE for column in weak)
+    epochs = fit.system.groups.epochs
+    return any(fit.without(column).misfit(epochs).max() < PRECISE for column in weak)
 
 
 def _holds_above_noise(fit: Fit) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from turbhpc.discovery.candidates import CURL, Candidates, fields_of, is_rate, time_order
 from turbhpc.discovery.fit import Fit
 from turbhpc.discovery.law import Law, leading_term, tolerance_for, with_offsets
+from turbhpc.discovery.scheme import without_scheme_terms
 from turbhpc.discovery.selection import (
     CLEAR_OF_NOISE,
     GAIN,
@@ -58,7 +59,8 @@ class Spider:
             tried.append(members)
             search, fit = self._fit(candidates, system, allowed, target, weights)
             for _ in range(3):
-                if (leader := leading_term(fit, candidates)) == fit.terms[0]:
+                numerical = candidates.artefacts(fit.terms, fit.coefficients)
+                if (leader := leading_term(fit, candidates, numerical)) == fit.terms[0]:
                     break
                 search, fit = self._fit(candidates, system, allowed, leader, fit.weights)
             law = Law(candidates, fit, search, candidates.has_curl and system is candidates.curl)
@@ -66,7 +68,7 @@ class Spider:
             if not is_law(fit) or _may_be_chance(law):
                 self._note_miss(law)
             elif all(fit.terms[0] != other.fit.terms[0] for other in found):
-                yield law
+                yield without_scheme_terms(law)
 
     def _fit(
         self,
@@ -90,7 +92,8 @@ class Spider:
             if results[0][1].noise_limited and is_law(results[0][1]):
                 break
         first, last = results[0][1], results[-1][1]
-        better = not is_law(first) or last.relative_residual < first.relative_residual / 10
+        precise = last.relative_residual < first.relative_residual / 10
+        better = not is_law(first) or (precise and not _mixes_rates(last, terms))
         return results[-1 if better and is_law(last) else 0]
 
     def _note_miss(self, law: Law) -> None:
@@ -189,6 +192,15 @@ def _usual(candidates: Candidates, columns: Sequence[int], rate: int) -> list[in
     """The columns that the right side of an evolution equation usually holds."""
     terms = candidates.terms
     return [c for c in columns if not time_order(terms[c]) or candidates.may_be_error(c, rate)]
+
+
+def _mixes_rates(fit: Fit, terms: Sequence[Term]) -> bool:
+    """A sum of two equations may be the more precise: nonlinear terms and their errors cancel."""
+    own = fields_of(terms[fit.terms[0]])
+    return any(
+        is_rate(terms[column]) and fields_of(terms[column]) != own and share > fit.shares[0] / 100
+        for column, share in zip(fit.terms, fit.shares, strict=True)
+    )
 
 
 def _may_be_chance(law: Law) -> bool:

@@ -17,6 +17,7 @@ from turbhpc.discovery.fit import Fit
 from turbhpc.discovery.law import Law
 from turbhpc.discovery.library import Libraries
 from turbhpc.discovery.rows import Rows
+from turbhpc.discovery.selection import flaw
 from turbhpc.discovery.spider import Spider
 from turbhpc.discovery.vanishing import (
     EXACT,
@@ -25,7 +26,7 @@ from turbhpc.discovery.vanishing import (
     cancels_to_noise,
     lost_in_round_off,
 )
-from turbhpc.terms import Term
+from turbhpc.terms import Term, parse_term
 
 MOST_ROUNDS = 12
 # Relations this close in precision are equally good, and the shorter one goes first.
@@ -83,8 +84,14 @@ def survey(rows: Rows, libraries: Libraries, max_terms: int, known: Collection[s
     result = Survey(
         {field.name for field in rows.domain.fields} - set(known), dict(rows.domain.fields)
     )
+    constant = _drop_constant_fields(rows, spaces)
     rough = find_identities(spaces, result)
+    result.absent += constant
     result.unexplained -= {term.name for term in result.absent}
+    steady = {name for term in result.absent if is_rate(term) for name in fields_of(term)}
+    if result.unexplained - steady:
+        # Beside fields that evolve, one that does not is a given, such as a terrain.
+        result.unexplained -= steady
     result.absent = [term for term in result.absent if not fields_of(term) & set(known)]
     swept: dict[int, tuple[list[int], list[Law]]] = {}
     for _ in range(MOST_ROUNDS):
@@ -107,7 +114,7 @@ def survey(rows: Rows, libraries: Libraries, max_terms: int, known: Collection[s
         if not found or not result.unexplained:
             break
         for law in _next_laws(found):
-            if result.claim(law.terms, evolving):
+            if not _is_padded(law) and result.claim(law.terms, evolving):
                 law.doubt = find_rival(law) or _shape_only(law, result.absent)
                 result.laws.append(law)
             law.retire(spaces)
@@ -125,9 +132,22 @@ def survey(rows: Rows, libraries: Libraries, max_terms: int, known: Collection[s
     }
     for rate, law in spider.near_misses.items():
         if time_order(rate) == 1 and fields_of(rate) <= result.unexplained:
-            law.doubt = law.poor_fit
+            law.doubt = flaw(law.fit) or "in this noise, so unusual a form may fit by chance"
             result.laws.append(law)
+    _doubt_consequences(result.laws)
     return result
+
+
+def _drop_constant_fields(rows: Rows, spaces: Sequence[Candidates]) -> list[Term]:
+    """A constant factor only rescales a term. Returns the fields that are constant, as terms."""
+    constant = {name for name, _ in rows.domain.fields}
+    for component in rows.domain.components:
+        values, _, round_off = rows.plain(component)
+        if np.ptp(values) > 1000 * round_off.max():
+            constant.discard(component.field)
+    for space in spaces:
+        space.allowed = [c for c in space.allowed if not fields_of(space.terms[c]) & constant]
+    return [parse_term(name, spaces[0].vocabulary) for name in sorted(constant)]
 
 
 def find_identities(spaces: Sequence[Candidates], result: Survey) -> dict[Term, float]:
@@ -139,7 +159,7 @@ def find_identities(spaces: Sequence[Candidates], result: Survey) -> dict[Term, 
                 continue
             if lost_in_round_off(space, column):
                 result.absent.append(term)
-            elif not space.has_parts(column):
+            elif not space.has_parts(column) or space.is_centred(column):
                 continue
             elif (misfit := cancellation(space, column)) < EXACT or (
                 is_linear(term) and cancels_to_noise(space, column)
@@ -198,10 +218,12 @@ def find_rival(law: Law) -> str | None:
     """Another set of terms that fits as well, if any: then the data cannot single out a law."""
     fit, terms = law.first_fit, law.candidates.terms
     target = fit.terms[0]
-    allowed = [
-        *fit.terms,
-        *(c for c in law.search.allowed if c not in fit.terms and not is_rate(terms[c])),
-    ]
+    # The law plus a multiple of one of its own corollaries is no rival.
+    rest = law.candidates.fork()
+    rest.allowed = [c for c in law.search.allowed if c not in fit.terms and not is_rate(terms[c])]
+    if not law.up_to_gradient:
+        rest.drop_corollaries(law.physics, keep=law.fit.terms)
+    allowed = [*fit.terms, *rest.allowed]
     factor = fit.system.factor(fit.weights, allowed)
     enough = float(np.linalg.norm(np.hypot(fit.residual, fit.round_off)))
     enough *= 1.02 if fit.noise_limited else 2.0
@@ -220,6 +242,25 @@ def find_rival(law: Law) -> str | None:
             others = ", ".join(terms[other].name for other in extra)
             return f"the flow is too simple: {others} would do in place of {terms[column].name}"
     return None
+
+
+def _doubt_consequences(laws: Sequence[Law]) -> None:
+    """The divergence of an equation that is in doubt is in doubt too, though it has no rival."""
+    doubted = [law for law in laws if law.evolves and law.doubt]
+    for law in laws:
+        if law.evolves or any(map(is_divergence, law.terms)):
+            continue
+        for other in doubted:
+            if law.fields <= other.fields:
+                law.doubt = (
+                    law.doubt or f"it may only follow from the fit for {other.terms[0].name}"
+                )
+
+
+def _is_padded(law: Law) -> bool:
+    """Whether it is only a shorter relation times a factor."""
+    monomials = [monomial for term in law.terms for part in term.components for monomial in part]
+    return bool(set.intersection(*map(set, monomials)))
 
 
 def _shape_only(law: Law, absent: Sequence[Term]) -> str | None:
