@@ -130,5 +130,8 @@ def test_bursts_follow_the_flows_pace_at_a_fixed_cost(change, cadence):
         if not bursts.probing:
             frames.setdefault(bursts.series, []).append(bursts.due)
         bursts.advance(bursts.due, change)
-    assert [len(steps) for steps in frames.values()] == [37] * 5
+    assert [len(steps) for steps in frames.values()][:5] == [37] * 5
+    starts = [steps[0] for steps in frames.values()]
+    assert starts[1] < 37 * 8  # A brief run from rest is seen twice.
+    assert set(np.diff(starts[2:])) == {37 * STEPS_PER_FRAME}
     assert set(np.diff(frames[1])) == {cadence}

@@ -61,8 +61,10 @@ class Bursts:
         self.due = step + gap
         if not self.adapts or self._taken < self._frames:
             return False
-        self.due = max(self.due, self._began + self._frames * STEPS_PER_FRAME)
         self.series += 1
+        # The first pauses are shorter, or a brief run from rest would show only its first instants.
+        spacing = self._frames * STEPS_PER_FRAME * min(self.series, 3) // 3
+        self.due = max(self.due, self._began + spacing)
         self._taken = -1
         return True
 
