@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, ranks: Ranks) -> None:
     from turbhpc.les.compare import compare
     from turbhpc.les.record import tables
+    from turbhpc.report.page import refresh_report
     from turbhpc.study import load_study
 
     flags = {
@@ -41,4 +42,5 @@ def run(arguments: argparse.Namespace, ranks: Ranks) -> None:
     study = ranks.on_leader(lambda: load_study(arguments.study, arguments.set, given))
     path, record = compare(study, ranks)
     if ranks.leads:
+        refresh_report(path.parent)
         print(f"{tables(record)}\nProfiles and spectra: {path}")

@@ -27,17 +27,18 @@ def run(arguments: argparse.Namespace, ranks: Ranks) -> None:
 
 
 def _write(arguments: argparse.Namespace) -> None:
+    from turbhpc.les.record import LES_FILE
     from turbhpc.pipeline.summarise import open_run
-    from turbhpc.report.contents import opened
     from turbhpc.report.export import exports
     from turbhpc.report.page import page
-    from turbhpc.results.folder import REPORT_FILE, claim_folder, write_file
+    from turbhpc.results.folder import REPORT_FILE, RUN_FILE, claim_folder, write_file
     from turbhpc.results.lock import check_unlocked
 
     kinds, folder = _kinds(arguments.export), arguments.folder
     if arguments.output is None:
         check_unlocked(folder)
-    summary = open_run(folder).summary
+    only_coupled = (folder / LES_FILE).exists() and not (folder / RUN_FILE).exists()
+    summary = None if only_coupled else open_run(folder).summary
     content = page(folder, summary)
     own = arguments.output is None
     home = folder if own else claim_folder(arguments.output, arguments.overwrite)
@@ -45,8 +46,7 @@ def _write(arguments: argparse.Namespace) -> None:
     print(f"Wrote {home / REPORT_FILE}")
     if kinds:
         home = claim_folder(str(folder / EXPORT_FOLDER), overwrite=True) if own else home
-        with opened(folder, summary) as opened_run:
-            files = dict(exports(opened_run, kinds))
+        files = dict(exports(folder, summary, kinds))
         for name, exported in files.items():
             write_file(home / name, exported)
         print(f"Exported to {home}: {', '.join(files) or 'nothing of that kind'}")

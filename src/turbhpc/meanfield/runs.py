@@ -14,7 +14,8 @@ from turbhpc.meanfield.findings import findings
 from turbhpc.meanfield.fitting import check_terms
 from turbhpc.meanfield.layout import Layout, choose_layout
 from turbhpc.meanfield.record import Record
-from turbhpc.results.folder import open_run_file, read_summary, write_summary
+from turbhpc.report.page import publish
+from turbhpc.results.folder import open_run_file, read_summary
 from turbhpc.study import Study, load_study
 from turbhpc.study.meanfield import GATHERING_KEYS
 
@@ -29,7 +30,7 @@ def fit_terms(
     summary = read_summary(folder)
     earlier = summary.get("meanfield", {}).get("notes", [])
     summary["notes"] = [note for note in summary["notes"] if note not in earlier] + found["notes"]
-    write_summary(folder, summary | {"meanfield": found})
+    publish(folder, summary | {"meanfield": found})
     return found
 
 

@@ -2,29 +2,37 @@
 
 import csv
 import io
-from collections.abc import Collection, Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from turbhpc.report.contents import SECTIONS, drawn
-from turbhpc.report.figures import Figure, Run
+from turbhpc.report.contents import figures_from, forgiving, opened, sources
+from turbhpc.report.coupled import coupled_rows
+from turbhpc.report.figures import Figure
 from turbhpc.report.latex import equations_latex
 from turbhpc.report.plotting import figure_file
 from turbhpc.results.tables import Row, summary_tables
+from turbhpc.results.text import Entry
 
 KINDS = ("pdf", "png", "tex", "csv")
 
 
-def exports(run: Run, kinds: Collection[str]) -> Iterator[tuple[str, str | bytes]]:
+def exports(
+    folder: Path, summary: Entry | None, kinds: set[str]
+) -> Iterator[tuple[str, str | bytes]]:
     """The name and content of each file."""
     figures: list[Figure] = []
-    for section in SECTIONS if set(kinds) - {"tex"} else ():
-        drawn(run, section, figures.append, [])
-    if "tex" in kinds and (latex := equations_latex(run.summary)):
+    with opened(folder, summary) as run:
+        for call in itertools.chain(*sources(folder, run).values()) if kinds != {"tex"} else ():
+            with forgiving(call, []):
+                figures += figures_from(call)
+    if "tex" in kinds and summary and (latex := equations_latex(summary)):
         yield "equations.tex", latex
     if "csv" in kinds:
-        tables = summary_tables(run.summary)
+        tables = (summary_tables(summary) if summary else {}) | {"les": list(coupled_rows(folder))}
         tables |= {f"figure-{figure.name}": list(_points(figure)) for figure in figures}
         yield from ((f"{name}.csv", csv_file(rows)) for name, rows in tables.items() if rows)
     for kind in (kind for kind in ("pdf", "png") if kind in kinds):

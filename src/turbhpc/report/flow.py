@@ -13,7 +13,7 @@ from turbhpc.report.figures import Figure, Image, Panel, Run, Scale, Series
 from turbhpc.results.tables import monitor_history
 
 MOST_SPECTRA = 6
-_MONITORS = {
+MONITORS = {
     "nusselt": "Nusselt number",
     "reynolds": "Reynolds number",
     "kinetic_energy": "Kinetic energy",
@@ -54,9 +54,9 @@ def _panels(run: Run, picture: Picture, shape: float) -> list[Panel]:
 
 def histories(run: Run) -> Iterator[Figure]:
     history, panels = monitor_history(run.summary), []
-    for name in (name for name in _MONITORS if history.get(name)):
+    for name in (name for name in MONITORS if history.get(name)):
         times, mean = history["time"], run.summary["monitors"].get("mean", {}).get(name)
-        series, title = [Series("", times, history[name])], _MONITORS[name]
+        series, title = [Series("", times, history[name])], MONITORS[name]
         if mean is not None:
             series.append(Series("", [run.study.start or 0, times[-1]], [mean, mean], "guide"))
             title += f": mean {mean:.4g}"

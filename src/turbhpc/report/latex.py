@@ -28,7 +28,7 @@ def _coefficients(fit: Entry, terms: Iterable[tuple[str, Math]]) -> Iterator[str
         rows.append(rf"  ${math.latex}$ & ${value.latex}$ \\")
     if rows:
         yield "\\begin{center}\\begin{tabular}{ll}"
-        yield from [r"  Term & Coefficient $\pm$ standard error \\ \hline", *rows]
+        yield from [r"  Term & Coefficient $\pm$ error \\ \hline", *rows]
         yield "\\end{tabular}\\end{center}"
 
 
@@ -49,7 +49,7 @@ def _relation(relation: Entry, symbols: typeset.Symbols) -> Iterator[str]:
 
 
 def _formula(entry: Entry) -> Iterator[str]:
-    formula = entry["formula"]
+    formula = typeset.whole_errors(entry["formula"])
     title = f"{text.model_name(entry)}: {text.target_name(entry)}, {text.filter_name(entry)}"
     yield f"Closure, {latex_text(title)}."
     yield _displayed(typeset.in_lines([part.latex for part in typeset.formula(entry)], 2))

@@ -59,6 +59,11 @@ class Drawing(NamedTuple):
     height: float
     """With `left` and `width`, of the plotted area."""
 
+    @property
+    def is_blank(self) -> bool:
+        """It only holds a place in the grid."""
+        return not (self.strokes or self.raster)
+
 
 class Layout(NamedTuple):
     drawings: list[Drawing]
@@ -94,19 +99,19 @@ def _drawing(panel: Panel, pens: list[Pen], room: float) -> Drawing:
     else:
         x = Ruler(panel.x, (series.x for series in panel.series))
         y = Ruler(panel.y, (v for s in panel.series for v in (s.y, *(s.band or ()))))
-        left = max(left, 28 + _longest(y))
+        left = max(left, 28 + max((_width(label) for _, label in y.ticks), default=0))
     width = height * panel.aspect if image else room - left - right
-    x.thin(width / (_longest(x) + 8))
+    x.thin(lambda label: (_width(label) + 8) / width)
+    y.thin(lambda _: 1.2 * FONT / height)
     strokes = [_stroke(series, pen, x, y) for series, pen in zip(panel.series, pens, strict=True)]
     raster = rasterise(image, panel.aspect) if image else None
     title = _shortened(panel.title, int((room - left) / _CHARACTER) + 4)
     return Drawing(title, x, y, strokes, raster, left, width, height)
 
 
-def _longest(ruler: Ruler) -> float:
+def _width(label: str) -> float:
     """Superscripts are narrow."""
-    sizes = (sum(1 if c.isascii() else 0.8 for c in label) for _, label in ruler.ticks)
-    return _CHARACTER * max(sizes, default=0)
+    return _CHARACTER * sum(1 if character.isascii() else 0.8 for character in label)
 
 
 def _shortened(text: str, most: int) -> str:

@@ -2,18 +2,37 @@
 
 import json
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from markupsafe import Markup
 
 from turbhpc.errors import warn
-from turbhpc.report.contents import CLOSURES, SCALES, SECTIONS, drawn, opened
+from turbhpc.report.contents import (
+    CLOSURES,
+    COUPLED,
+    MEAN_FIELD,
+    SCALES,
+    figures_from,
+    forgiving,
+    opened,
+    sources,
+)
+from turbhpc.report.coupled import coupled_tables
 from turbhpc.report.figures import Run
 from turbhpc.report.svg import figure_html
-from turbhpc.results import closure_overview, overview
-from turbhpc.results.folder import REPORT_FILE, write_file, write_summary
+from turbhpc.results import overview
+from turbhpc.results.closure_overview import closures
+from turbhpc.results.folder import (
+    REPORT_FILE,
+    SUMMARY_FILE,
+    read_summary,
+    write_file,
+    write_summary,
+)
 from turbhpc.results.lock import written_by_another
-from turbhpc.results.markup import Content, bullets, joined, sections, table, tag
+from turbhpc.results.markup import Content, bullets, sections, table, tag
+from turbhpc.results.meanfield_overview import mean_field
 from turbhpc.results.tables import summary_tables
 from turbhpc.results.text import Entry, cost_line, score
 
@@ -21,11 +40,17 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 
 def publish(folder: Path, summary: Entry) -> None:
-    """Write the summary, then the report. If that fails, no earlier report passes for it."""
     write_summary(folder, summary)
+    refresh_report(folder, summary)
+
+
+def refresh_report(folder: Path, summary: Entry | None = None) -> None:
+    """A failure costs only the report. The earlier one goes, or it would pass for the new."""
     if written_by_another(folder):
         return
     try:
+        if summary is None and (folder / SUMMARY_FILE).exists():
+            summary = read_summary(folder)
         write_file(folder / REPORT_FILE, page(folder, summary))
     except Exception as error:
         with suppress(OSError):
@@ -33,15 +58,9 @@ def publish(folder: Path, summary: Entry) -> None:
         warn(f"the results are saved, but not their report ({error}); try `turbhpc report`")
 
 
-def page(folder: Path, summary: Entry) -> str:
+def page(folder: Path, summary: Entry | None) -> str:
     with opened(folder, summary) as run:
-        parts = overview.overview(summary)
-        for title in SECTIONS:
-            parts[title] = _figures(run, title)
-        parts[SCALES] = [parts[SCALES], _scales(summary)]
-        parts[CLOSURES] = [closure_overview.closures(summary["closures"]), parts[CLOSURES]]
-        parts["This run"] = _provenance(run)
-    body, contents = sections(parts)
+        body, links = sections(_parts(folder, run))
     name = folder.resolve().name
     style = (Path(__file__).parent / "page.css").read_text(encoding="utf-8")
     head = [
@@ -51,24 +70,40 @@ def page(folder: Path, summary: Entry) -> str:
         tag("title", f"{name} - turbhpc"),
         tag("style", Markup(style), overview.STYLE),
     ]
-    header = tag("header", tag("h1", name), tag("p", _outline(run), class_="remark"), contents)
-    content = tag("body", header, overview.status(summary), body, class_="turbhpc")
+    header = tag("header", tag("h1", name), _outline(run) if run else None, links)
+    content = tag(
+        "body", header, overview.status(summary) if summary else None, body, class_="turbhpc"
+    )
     return f"<!DOCTYPE html>\n{tag('html', tag('head', head), content, lang='en')}\n"
 
 
-def _figures(run: Run, section: str) -> Content:
-    figures: list[Markup] = []
-    faults: list[str] = []
-    drawn(run, section, lambda figure: figures.append(figure_html(figure)), faults)
-    return joined([figures, (tag("p", fault, class_="callout fair") for fault in faults)])
+def _parts(folder: Path, run: Run | None) -> dict[str, Content]:
+    """Each section's tables, then its figures."""
+    parts = overview.overview(run.summary) if run else {}
+    tables: dict[str, partial[Content]] = {COUPLED: partial(coupled_tables, folder)}
+    if run:
+        tables[SCALES] = partial(_scales, run.summary)
+        tables[CLOSURES] = partial(closures, run.summary["closures"])
+        tables[MEAN_FIELD] = partial(mean_field, run.summary.get("meanfield"))
+    for title, calls in sources(folder, run).items():
+        blocks: list[Content] = []
+        faults: list[str] = []
+        if title in tables:
+            with forgiving(tables[title], faults):
+                blocks.append(tables[title]())
+        for call in calls:
+            with forgiving(call, faults):
+                blocks += map(figure_html, figures_from(call))
+        parts[title] = [blocks, [tag("p", fault, class_="callout fair") for fault in faults]]
+    return parts | {"This run": _provenance(run) if run else None}
 
 
-def _outline(run: Run) -> str:
+def _outline(run: Run) -> Markup:
     domain = run.domain
     grid = " \N{MULTIPLICATION SIGN} ".join(map(str, domain.shape))
     fields, axes = ", ".join(field.name for field in domain.fields), ", ".join(domain.axis_names)
     frames = f"{run.summary['frames']} frame{'s' * (run.summary['frames'] != 1)}"
-    return f"{frames} of {fields} on {grid} points along {axes}."
+    return tag("p", f"{frames} of {fields} on {grid} points along {axes}.", class_="remark")
 
 
 def _scales(summary: Entry) -> Content:
@@ -78,7 +113,10 @@ def _scales(summary: Entry) -> Content:
         cell += f" ({row['points']:.1f} points)" if row.get("points") else ""
         by_field.setdefault(row["field"], {})[row["along"]] = cell
     rows = [[field, *cells.values()] for field, cells in by_field.items()]
-    headings = ["Field", *(f"Scale in {along}" for along in next(iter(by_field.values()), ()))]
+    headings = [
+        "Field",
+        *(f"Correlation scale in {along}" for along in next(iter(by_field.values()), ())),
+    ]
     return table(headings, rows, len(headings)) if rows else None
 
 

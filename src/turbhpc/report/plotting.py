@@ -55,7 +55,8 @@ def figure_file(figure: Figure, kind: str) -> bytes:
         for number, drawing in enumerate(drawings):
             row, column = divmod(number, columns)
             left, top = column * width + drawing.left, head + row * height + TOP
-            _draw(axes(left, top, drawing.width, drawing.height), drawing)
+            if not drawing.is_blank:
+                _draw(axes(left, top, drawing.width, drawing.height), drawing)
             if drawing.raster:
                 _draw_bar(axes(left + drawing.width + 10, top, BAR, drawing.height), drawing.raster)
         if legend:

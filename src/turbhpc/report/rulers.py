@@ -1,7 +1,7 @@
 """From values to places along an axis, between 0 and 1, and the ticks that label it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -35,13 +35,12 @@ class Ruler:
         ticks = scale.ticks or self._round_ticks(most)
         placed = zip(self.place(list(ticks)).tolist(), ticks.values(), strict=True)
         self.ticks = [(place, label) for place, label in placed if abs(place - 0.5) < 0.501]
-        self.thin(2 * most)
 
-    def thin(self, room: float) -> None:
-        """Drop each tick that would crowd an earlier one, on an axis with room for so many."""
+    def thin(self, size: Callable[[str], float]) -> None:
+        """Drop each tick whose label would touch an earlier one's. Sizes are shares of the axis."""
         kept: list[tuple[float, str]] = []
         for place, label in self.ticks:
-            if all(abs(place - other) * room > 1 for other, _ in kept):
+            if all(2 * abs(place - at) > size(label) + size(other) for at, other in kept):
                 kept.append((place, label))
         self.ticks = kept
 

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from turbhpc.report.figures import Figure, Panel, Run, Scale, Series, Style
-from turbhpc.report.trials import Trial, shown_table, trials
+from turbhpc.report.trials import Trial, trials
+from turbhpc.results.closure_overview import shown_table
 
 MOST_DOTS = 800
 _SHARE = "share of samples"
 
 
 def stress_figures(run: Run) -> Iterator[Figure]:
-    table = shown_table(run)
+    table = shown_table(run.summary["closures"])
     tried = [trial for trial in trials(run, table) if trial.actual.any()] if table else []
     if not tried:
         return
@@ -27,7 +28,7 @@ def stress_figures(run: Run) -> Iterator[Figure]:
 
 def _histogram(label: str, edges: Sequence[float], counts: Any, style: Style = "line") -> Series:
     shares = np.array(counts) / max(sum(counts), 1)
-    return Series(label, np.repeat(edges, 2)[1:-1], np.repeat(shares, 2), style)
+    return Series(label, np.add(edges[:-1], edges[1:]) / 2, shares, style)
 
 
 def _component(trial: Trial, key: str) -> dict[str, Any]:
@@ -54,14 +55,15 @@ def _scatter(tried: Sequence[Trial]) -> Figure:
         for trial in tried:
             some = slice(None, None, math.ceil(len(trial.actual) / MOST_DOTS))
             ends = [trial.actual.min(), trial.actual.max()]
-            series = [Series("", ends, ends, "guide")]
+            series = []
             if label in trial.predicted:
                 series.append(
                     Series(label, trial.actual[some], trial.predicted[label][some], "cloud")
                 )
+                series.append(Series("", ends, ends, "guide"))
             scales = (Scale(name, "signed", trial.unit) for name in ("true", "predicted"))
-            title = f"{label}: {trial.title}" if label in trial.predicted else ""
-            panels.append(Panel(title, next(scales), next(scales), series[::-1]))
+            title = f"{label}: {trial.title}"
+            panels.append(Panel(title, next(scales), next(scales), series))
     caption = f"At most {MOST_DOTS} dots each. A perfect closure would lie on the dashed line."
     return Figure("predicted-true", "Predicted against true", caption, panels, max(len(tried), 2))
 
@@ -80,7 +82,8 @@ def _log_errors(tried: Sequence[Trial]) -> Figure:
 def _by_density(tried: Sequence[Trial]) -> Figure:
     def boxes(trial: Trial, label: str, bins: Any, key: str, style: Style) -> Series:
         _, low, median, high, _ = np.array([b[key][trial.component] for b in bins], float).T
-        return Series(label, [b["density"]["mean"] for b in bins], median, style, (low, high))
+        band = (low, high) if style == "truth" else None
+        return Series(label, [b["density"]["mean"] for b in bins], median, style, band)
 
     density, true, errors = Scale("density", "log"), [], []
     for trial in tried:
@@ -90,5 +93,5 @@ def _by_density(tried: Sequence[Trial]) -> Figure:
             true.append(Panel(trial.title, density, Scale("true value"), series))
             series = [boxes(trial, name, b, "absolute_error", "marks") for name, b in bins.items()]
             errors.append(Panel(trial.title, density, Scale("absolute error", "log"), series))
-    caption = "Medians and quartiles, in bins of equal count."
+    caption = "Medians in bins of equal count. The band spans the true values' quartiles."
     return Figure("by-density", "Errors by density", caption, true + errors, max(len(tried), 2))

@@ -37,6 +37,8 @@ def _key(pen: Pen) -> Markup:
 
 
 def _parts(drawing: Drawing) -> Iterator[Markup]:
+    if drawing.is_blank:
+        return
     left, width, height = drawing.left, drawing.width, drawing.height
     area, bottom = _box(left, width, height), TOP + height
     columns = [(left + place * width, label) for place, label in drawing.x.ticks]

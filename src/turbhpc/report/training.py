@@ -44,7 +44,9 @@ def clusters(run: Run) -> Iterator[Figure]:
     numbers, across = np.arange(len(first)) + 1, _counted("cluster", len(first))
     panels = []
     for key, name in (("mse", "MSE"), ("rmsle", "RMSLE")):
-        series = [Series(label, numbers, [c[key] for c in p], "dots") for label, p in parts.items()]
+        series = [
+            Series(label, numbers, [c[key] for c in p], "marks") for label, p in parts.items()
+        ]
         panels.append(Panel(f"{name} of the stress", across, Scale(name, "log"), series))
     second = "density" if "density" in first[0] else "samples"
     heights = [c[second]["mean"] if second == "density" else c[second] for c in first]

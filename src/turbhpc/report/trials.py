@@ -1,6 +1,5 @@
 """A few closures, tried again on a bounded number of held-out samples so as to draw them."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -14,12 +13,12 @@ from turbhpc.closures.scores import Examiner, divide
 from turbhpc.errors import InputError
 from turbhpc.grid.lagrange import Array
 from turbhpc.report.figures import Run
+from turbhpc.results.closure_overview import table_of
 from turbhpc.results.text import Entry, model_name
-from turbhpc.subgrid.filters import Filter
-from turbhpc.subgrid.samples import Samples, open_samples, table_name
+from turbhpc.subgrid.samples import Samples, open_samples
 
 # Before the training share is set aside.
-MOST_SAMPLES = 12_000
+MOST_SAMPLES = 8000
 MOST_TRAINED = 4
 
 
@@ -32,18 +31,6 @@ class Trial(NamedTuple):
     actual: Array
     predicted: dict[str, Array]
     details: dict[str, dict[str, Any]]
-
-
-def table_of(entry: Entry) -> str:
-    return table_name(Filter(entry["filter"], entry["width"]), entry["target"].startswith("favre"))
-
-
-def shown_table(run: Run) -> str | None:
-    """The one with the most trained networks, or else the first that was scored."""
-    closures = run.summary["closures"]
-    networks = [entry for entry in closures if "file" in entry and "formula" not in entry]
-    counts = Counter(map(table_of, networks or closures[:1]))
-    return max(counts, key=counts.__getitem__, default=None)
 
 
 def trials(run: Run, table: str) -> Iterator[Trial]:

@@ -1,5 +1,6 @@
 """A summary's closures as HTML: discovered formulas, and every score."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from markupsafe import Markup
@@ -7,6 +8,8 @@ from markupsafe import Markup
 from turbhpc.results import text, typeset
 from turbhpc.results.markup import Content, breakable, table, tag
 from turbhpc.results.text import Entry
+from turbhpc.subgrid.filters import Filter
+from turbhpc.subgrid.samples import table_name
 
 # score: (its heading, its format)
 _SCORES = {
@@ -20,17 +23,29 @@ _SCORES = {
 }
 _NOTATION = (
     "D is the derivative along an axis times the cell's width along it, and repeated indices are "
-    "summed. A formula with fine derivatives describes the filter; the others are for a solver."
+    "summed. A formula with fine derivatives describes the filter, and its error includes "
+    "what omitted terms may add. The others are for a solver, with errors of sampling alone."
 )
 _A_PRIORI = "These scores are a priori: they do not show how a simulation with a closure behaves."
 
 
+def table_of(entry: Entry) -> str:
+    return table_name(Filter(entry["filter"], entry["width"]), entry["target"].startswith("favre"))
+
+
+def shown_table(entries: Sequence[Entry]) -> str | None:
+    """The table of samples with the most trained networks, or else the first that was scored."""
+    networks = [entry for entry in entries if "file" in entry and "formula" not in entry]
+    counts = Counter(map(table_of, networks or entries[:1]))
+    return max(counts, key=counts.__getitem__, default=None)
+
+
 def closures(entries: Sequence[Entry]) -> Content:
-    """Grouped by target and filter. Only the groups of one filter start unfolded."""
+    """Grouped by target and filter. Only the groups of one table start unfolded."""
     groups: dict[tuple[str, str], list[Entry]] = {}
     for entry in entries:
         groups.setdefault((text.filter_name(entry), text.target_name(entry)), []).append(entry)
-    trained = [entry for entry in entries if "file" in entry]
+    unfolded = shown_table(entries)
     blocks = [tag("p", _A_PRIORI, class_="remark")] * bool(entries)
     for (filter, target), group in groups.items():
         title = f"{target.replace('favre_', 'Favre ', 1)}, filter {filter}"
@@ -41,7 +56,7 @@ def closures(entries: Sequence[Entry]) -> Content:
                 tag("summary", f"{title}: {group[0]['samples']} held-out samples"),
                 _ranking(group),
                 [*formulas, tag("p", _NOTATION, class_="remark")] if formulas else None,
-                open="" if filter == text.filter_name((trained or entries)[0]) else None,
+                open="" if table_of(group[0]) == unfolded else None,
             )
         )
     return blocks
@@ -58,7 +73,7 @@ def _ranking(entries: Sequence[Entry]) -> Markup:
 
 
 def _formula(entry: Entry) -> Markup:
-    formula = entry["formula"]
+    formula = typeset.whole_errors(entry["formula"])
     rows = [
         [
             typeset.in_indices(name).html,
@@ -73,6 +88,6 @@ def _formula(entry: Entry) -> Markup:
         "div",
         tag("div", breakable(part.html for part in typeset.formula(entry)), class_="equation"),
         tag("p", about[0].upper() + about[1:], class_="remark"),
-        table(["Term", "Coefficient ± standard error", "Selected"], rows, labels=2),
+        table(["Term", "Coefficient ± error", "Selected"], rows, labels=2),
         class_="relation",
     )

@@ -1,9 +1,10 @@
 """HTML and SVG from pieces. A plain string is always escaped, so users' names stay text."""
 
+import html
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 Content = str | Iterable["Content"] | None
 
@@ -11,17 +12,23 @@ Content = str | Iterable["Content"] | None
 def tag(element: str, /, *content: Content, **attributes: Any) -> Markup:
     """`class_` gives class, and `text_anchor` text-anchor. Attributes of None are left out."""
     written = "".join(
-        f' {name.rstrip("_").replace("_", "-")}="{escape(value)}"'
+        f' {name.rstrip("_").replace("_", "-")}="{_escaped(str(value))}"'
         for name, value in attributes.items()
         if value is not None
     )
-    return Markup(f"<{element}{written}>{joined(content)}</{element}>")
+    return Markup(f"<{element}{written}>{_escaped(content)}</{element}>")
 
 
 def joined(content: Content) -> Markup:
-    if content is None or isinstance(content, str):
-        return escape(content or "")
-    return Markup("".join(map(joined, content)))
+    return Markup(_escaped(content))
+
+
+def _escaped(content: Content) -> str:
+    if isinstance(content, Markup):
+        return content
+    return (
+        html.escape(content) if isinstance(content, str) else "".join(map(_escaped, content or ()))
+    )
 
 
 def bullets(items: Iterable[Content]) -> Markup | None:

@@ -25,6 +25,7 @@ STYLE = Markup("""
 .turbhpc table { border-collapse: collapse; margin: .5em 0; font-variant-numeric: tabular-nums }
 .turbhpc th, .turbhpc td { padding: .2em 1.4em .2em 0; text-align: left; white-space: nowrap }
 .turbhpc th { font-weight: 600; font-size: .88em; border-bottom: 1px solid #8886 }
+.turbhpc td:first-child { white-space: normal; overflow-wrap: normal }
 .turbhpc td math { font-size: 1.1em }
 .turbhpc .number { text-align: right }
 """)

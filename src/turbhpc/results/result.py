@@ -8,6 +8,7 @@ from turbhpc.errors import InputError, require, suggestion
 from turbhpc.results.closure_overview import closures
 from turbhpc.results.datasets import run_dataset
 from turbhpc.results.markup import sections, tag
+from turbhpc.results.meanfield_overview import mean_field
 from turbhpc.results.overview import STYLE, overview, status
 from turbhpc.results.tables import summary_tables
 from turbhpc.results.text import cost_line, equation_text, summary_text
@@ -78,7 +79,7 @@ class Result:
         return self.summary["verdict"]
 
     def to_pandas(self, table: str = "terms") -> Any:
-        """A DataFrame of terms, withheld, artefacts, closures, tails, scales or monitors."""
+        """A DataFrame of terms, closures or another of docs/report.md's tables."""
         tables = summary_tables(self.summary)
         if table not in tables:
             raise InputError(f"there is no table '{table}'{suggestion(table, tables)}")
@@ -92,7 +93,11 @@ class Result:
         return summary_text(self.summary, self.folder)
 
     def _repr_html_(self) -> str:
-        body, _ = sections(overview(self.summary) | {"Closures": closures(self.closures)})
+        fits = {
+            "Closures": closures(self.closures),
+            "Mean field": mean_field(self.summary.get("meanfield")),
+        }
+        body, _ = sections(overview(self.summary) | fits)
         cost = tag("p", cost_line(self.summary, self.folder), class_="remark")
         content = tag("style", STYLE), status(self.summary), body, cost
         # Otherwise a notebook would take dollar signs in users' names for LaTeX.

@@ -16,6 +16,8 @@ def summary_tables(summary: Entry) -> dict[str, list[Row]]:
         "withheld": list(_terms(summary.get("withheld", []))),
         "artefacts": [_flat(entry) for entry in summary["artefacts"]],
         "closures": [_flat(entry) | entry["scores"] for entry in summary["closures"]],
+        "formulas": list(_formulas(summary["closures"])),
+        "meanfield": list(_mean_field(summary.get("meanfield", {}))),
         "tails": summary["verdict"].get("measures", {}).get("tails", []),
         "scales": list(_scales(summary.get("scales", {}))),
         "monitors": [
@@ -50,6 +52,22 @@ def _terms(relations: list[Entry]) -> Iterator[Row]:
                 "frequency": relation["frequency"].get(name),
                 "bound": relation["unresolved"].get(name),
             } | _flat(relation)
+
+
+def _formulas(closures: list[Entry]) -> Iterator[Row]:
+    for entry in (entry for entry in closures if "formula" in entry):
+        formula = entry["formula"]
+        for name, value in formula["terms"].items():
+            errors = {key: formula[key][name] for key in ("stderr", "systematic", "frequency")}
+            yield _flat(entry) | {"term": name, "coefficient": value} | errors
+
+
+def _mean_field(found: Entry) -> Iterator[Row]:
+    constants = {"terms": found.get("constants", {}), "stderr": found.get("stderr")}
+    for moment, fit in ({"constants": constants} | found.get("closures", {})).items():
+        for name, value in fit["terms"].items():
+            row = {"of": moment, "term": name, "coefficient": value, "stderr": fit["stderr"][name]}
+            yield row | {key: fit.get(key) for key in ("residual", "held_out_residual")}
 
 
 def _scales(scales: Entry) -> Iterator[Row]:

@@ -1,6 +1,7 @@
 """Terms in Dedalus's notation, and relations among them, as a paper would print them."""
 
 import ast
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum, auto
@@ -89,8 +90,18 @@ def summands(relation: Entry, symbols: Symbols) -> list[Math]:
 def formula(entry: Entry) -> list[Math]:
     """A discovered closure: its target, then each term with its sign and coefficient."""
     target = in_indices("q_i" if "field" in entry else "tau_ij")
-    first, *rest = _signed(entry["formula"], lambda name: _Piece(in_indices(name), _Binding.ATOM))
+    first, *rest = _signed(
+        whole_errors(entry["formula"]), lambda name: _Piece(in_indices(name), _Binding.ATOM)
+    )
     return [n.row(target, n.operator(r"\approx", "≈", n.WIDE), first), *rest]
+
+
+def whole_errors(formula: Entry) -> Entry:
+    """A law's sampling error may be far below what its omitted terms do to a coefficient."""
+    if formula["derivatives"] != "fine":
+        return formula
+    errors = {k: math.hypot(e, formula["systematic"][k]) for k, e in formula["stderr"].items()}
+    return {**formula, "stderr": errors}
 
 
 def _signed(fit: Entry, read: Callable[[str], _Piece]) -> list[Math]:
@@ -152,8 +163,8 @@ def _read(name: str, symbols: Symbols) -> _Piece:
 
 def _after_a_factor(piece: _Piece, least: _Binding) -> Math:
     """Two numbers in a row would read as one."""
-    math = piece.within(least)
-    return n.fenced(math) if math.text[:1].isdigit() else math
+    factor = piece.within(least)
+    return n.fenced(factor) if factor.text[:1].isdigit() else factor
 
 
 def _piece(node: ast.expr, symbols: Symbols) -> _Piece:
@@ -188,12 +199,12 @@ def _binary(a: _Piece, sign: ast.operator, b: _Piece) -> _Piece:
             between = n.PLUS if isinstance(sign, ast.Add) else n.MINUS
             return _Piece(n.row(a.math, between, b.within(_Binding.CROSS)), _Binding.SUM)
         case ast.MatMult():
-            math = n.row(a.within(_Binding.DOT), n.DOT, b.within(_Binding.PREFIX))
-            return _Piece(math, _Binding.DOT)
+            both = n.row(a.within(_Binding.DOT), n.DOT, b.within(_Binding.PREFIX))
+            return _Piece(both, _Binding.DOT)
         case ast.Mult():
             first = n.fenced(a.math) if a.open_ended else a.within(_Binding.PRODUCT)
-            math = n.row(first, n.THIN, _after_a_factor(b, _Binding.PRODUCT))
-            return _Piece(math, _Binding.PRODUCT, b.open_ended)
+            both = n.row(first, n.THIN, _after_a_factor(b, _Binding.PRODUCT))
+            return _Piece(both, _Binding.PRODUCT, b.open_ended)
         case ast.Div():
             return _Piece(n.fraction(a.math, b.math), _Binding.POWER)
         case ast.Pow():
