@@ -98,7 +98,7 @@ def analyse(name, grid, ranks):
         (Stamp(n, n / 50, 0, 0.01), Waves(domain, ranks, owners, n / 50)) for n in range(FRAMES)
     ]
     stages = {
-        "frame": ([f for wave in waves for f in ring.push(*wave)] + ring.drain(), dense),
+        "frame": ([*(f for wave in waves for f in ring.push(*wave)), *ring.drain()], dense),
         "snapshot": ([Frame(*waves[0])], [key for key in reduction.analyses if key not in dense]),
     }
     for stage, (frames, names) in stages.items():

@@ -120,13 +120,13 @@ class FrameRing:
         self._recent: list[tuple[Stamp, Block]] = []
         self._waiting = 0
 
-    def push(self, stamp: Stamp, block: Block) -> list[Frame]:
+    def push(self, stamp: Stamp, block: Block) -> Iterable[Frame]:
         """Take the next block of the series and return the frames that it completes."""
         self._recent = [*self._recent[1 - RING :], (stamp, block)]
         self._waiting += 1
         return self._release(keep=RING // 2) if len(self._recent) == RING else []
 
-    def drain(self) -> list[Frame]:
+    def drain(self) -> Iterable[Frame]:
         """End the series and return its last frames."""
         frames = self._release(keep=0)
         self._recent = []
@@ -138,8 +138,9 @@ class FrameRing:
     def restore(self, recent: Sequence[tuple[Stamp, Block]], waiting: int) -> None:
         self._recent, self._waiting = list(recent), waiting
 
-    def _release(self, keep: int) -> list[Frame]:
+    def _release(self, keep: int) -> Iterable[Frame]:
         ring = [(stamp.time, block) for stamp, block in self._recent]
         ready = self._recent[len(ring) - self._waiting : len(ring) - keep]
         self._waiting = keep
-        return [Frame(stamp, block, ring) for stamp, block in ready]
+        # One at a time, since each will hold its derivatives on the fine grid.
+        return (Frame(stamp, block, ring) for stamp, block in ready)

@@ -101,21 +101,23 @@ def _add_weighted(total: Any, a: Any, weights: int) -> Any:
 
 
 @inlined
-def _read_tile(corner: int, stride: int, rows: int, whole: bool, offsets: Array, tile: int) -> None:
+def _read_tile(corner: int, stride: int, rows: int, width: int, offsets: Array, tile: int) -> None:
     """Beyond the box, the last row and column are repeated."""
-    for row in range(ROWS):
-        source = corner + min(row, rows - 1) * stride
-        if whole:
-            left, right = doubles(source), doubles(source + BYTES)
-        else:
-            left = gather(source, address_of(offsets), np.float64)
-            right = gather(source, address_of(offsets, LANES), np.float64)
-        store(tile + row * _ROW_BYTES, left)
-        store(tile + row * _ROW_BYTES + BYTES, right)
+    for half in range(2 if width > LANES else 1):
+        for row in range(ROWS):
+            source = corner + min(row, rows - 1) * stride
+            if width >= (half + 1) * LANES:
+                values = doubles(source + half * BYTES)
+            else:
+                values = gather(source, address_of(offsets, half * LANES), np.float64)
+            store(tile + row * _ROW_BYTES + half * BYTES, values)
 
 
 @inlined
-def _add_product(p: int, low: int, high: int, recipe: Recipe, w: Weights, work: Scratch) -> None:
+def _add_product(
+    p: int, low: int, high: int, wide: bool, recipe: Recipe, w: Weights, work: Scratch
+) -> None:
+    """Unless the tile is `wide`, its right half is empty."""
     tile = address_of(work.tiles) + recipe.products[p, 0] * _TILE_BYTES
     left, right, factor = _eight(tile, _ROW_BYTES), _eight(tile + BYTES, _ROW_BYTES), 1
     while recipe.products[p, factor] >= 0:
@@ -127,9 +129,9 @@ def _add_product(p: int, low: int, high: int, recipe: Recipe, w: Weights, work: 
             weights = address_of(w.first, entry, order * ROWS)
             total = address_of(work.columns, w.entries[np.uint64(entry), 1], slot * COLUMNS)
             new_left = _add_weighted(doubles(total), left, weights)
-            new_right = _add_weighted(doubles(total + BYTES), right, weights)
+            if wide:
+                store(total + BYTES, _add_weighted(doubles(total + BYTES), right, weights))
             store(total, new_left)
-            store(total + BYTES, new_right)
 
 
 @inlined
@@ -184,15 +186,16 @@ def project(
             corner = top * stride + 8 * (line * columns + strip * COLUMNS)
             for a in range(len(arrays)):
                 tile = address_of(work.tiles, a)
-                _read_tile(
-                    arrays[a] + corner, stride, rows - top, width >= COLUMNS, work.offsets, tile
-                )
+                _read_tile(arrays[a] + corner, stride, rows - top, width, work.offsets, tile)
             for p in range(products):
                 if p < len(arrays):  # The processor does not foresee a walk down the columns.
                     for row in range(ROWS, 2 * ROWS):
                         prefetch(arrays[p] + corner + row * stride)
                         prefetch(arrays[p] + corner + row * stride + BYTES)
-                _add_product(p, low, high, recipe, w, work)
+                if width > LANES:  # With a constant, the other case is compiled away.
+                    _add_product(p, low, high, True, recipe, w, work)
+                else:
+                    _add_product(p, low, high, False, recipe, w, work)
             for entry in range(low, high):
                 if w.entries[entry, 2]:
                     _leave(entry, strip, recipe, w, work)

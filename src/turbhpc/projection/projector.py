@@ -150,9 +150,10 @@ def _tiled(weights: Array) -> tuple[Array, Array, Array]:
     """From (window, order, row): the entries of each tile, and their weights."""
     padded = np.pad(weights, [(0, 0), (0, 0), (0, -weights.shape[-1] % ROWS)])
     tiles = padded.reshape(*weights.shape[:2], -1, ROWS)
-    covered = np.pad(tiles.any(axis=(1, 3)).T, [(0, 1), (0, 0)])
+    covered = tiles.any(axis=(1, 3)).T
     tile, window = np.nonzero(covered)
-    leaves, places = ~covered[tile + 1, window], np.empty_like(window)
+    leaves = tile == len(covered) - 1 - covered[::-1].argmax(axis=0)[window]
+    places = np.empty_like(window)
     # A window takes the place of one that has been left, so that those in use stay in the cache.
     held: dict[int, int] = {}
     free: list[int] = []
