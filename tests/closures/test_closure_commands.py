@@ -10,7 +10,6 @@ from closures.flows import analyse, turbulence
 from launch import mpirun
 
 import turbhpc
-from turbhpc.cli import main
 from turbhpc.closures import runs
 from turbhpc.closures.files import load_model, read_card
 from turbhpc.closures.invariant import Invariant
@@ -58,17 +57,6 @@ def trained_run(tmp_path_factory):
 @pytest.fixture
 def run(trained_run):
     return Path(shutil.copytree(trained_run, "run"))
-
-
-@pytest.fixture
-def closure(capsys):
-    def command(words, expect=0):
-        code = main(["closure", *words.split()])
-        printed = "".join(capsys.readouterr())
-        assert code == expect, printed
-        return printed
-
-    return command
 
 
 def learned(folder="run"):

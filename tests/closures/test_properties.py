@@ -18,6 +18,8 @@ from turbhpc.study import load_study
 
 CLOSURES = {key(closure): closure for closure in baselines()} | known_closures()
 CLOSURES |= {"mlp": Mlp(mlp_grid()[::90]), "no gravity": Invariant()}
+# These differ from the other formulas only in their coefficients.
+del CLOSURES["discovered-transfer"], CLOSURES["discovered-fine-derivatives-transfer"]
 
 
 @pytest.fixture(scope="module", params=[2, 3])

@@ -15,17 +15,18 @@ _ACTIONS = {
     "meanfield": "check the budgets of the plane-averaged second moments, and fit terms to them",
     "compare": "rank the classical and trained closures, and write every evaluation",
     "apply": "predict the stresses of an independent coarse run",
+    "export": "write a closure as a Fortran module, with test vectors",
 }
 _MOMENTS = {"stress": "sqrt(R)*R_ij/L", "flux": "sqrt(R)*F_i/L", "variance": "sqrt(R)*Q/L"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
-    train, discover, meanfield, compare, apply = (
+    train, discover, meanfield, compare, apply, export = (
         actions.add_parser(name, help=purpose, description=purpose)
         for name, purpose in _ACTIONS.items()
     )
-    for action in (train, discover, meanfield, compare):
+    for action in (train, discover, meanfield, compare, export):
         action.add_argument("folder", metavar="RUN", type=Path, help="the run's folder")
     train.add_argument(
         "--model",
@@ -48,12 +49,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_arguments(apply)
     apply.add_argument("-o", "--output", metavar="FOLDER", help="default: applied")
     apply.add_argument("--overwrite", action="store_true", help="replace earlier predictions there")
+    export.add_argument(
+        "--model",
+        default="invariant",
+        metavar="NAME",
+        help="invariant (the default), discovered, smagorinsky or another; or a model's file",
+    )
+    export.add_argument("--format", choices=["fortran"], default="fortran", help="the language")
+    export.add_argument("-o", "--output", metavar="DIR", default="export", help="default: export")
+    export.add_argument("--overwrite", action="store_true", help="replace an earlier export there")
     works = {
         train: _train,
         discover: _discover,
         meanfield: _meanfield,
         compare: _compare,
         apply: _apply,
+        export: _export,
     }
     for action, work in works.items():
         add_set_option(action)
@@ -120,3 +131,18 @@ def _apply(arguments: argparse.Namespace) -> None:
     folder, comparison = apply_model(arguments.model, archive, study)
     print(distributions(comparison))
     print(f"Wrote {FIELDS_FILE} and {COMPARISON_FILE} to {folder}")
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    from turbhpc.closures.export.choice import chosen_models
+    from turbhpc.closures.export.folder import export_models
+
+    models = chosen_models(arguments.folder, arguments.model, arguments.set)
+    module, check, vectors = export_models(models, arguments.output, arguments.overwrite)
+    card, fields = models[0].card, (model.card.field for model in models[1:])
+    targets = ", ".join(["the stress", *(f"the flux of {field}" for field in fields)])
+    print(
+        f"Wrote {card.closure} for {card.table_name} ({targets}) to {module}\n"
+        f"To hold it to {vectors.name}, run this in that folder:\n"
+        f"  gfortran -O2 {module.name} {check.name} -o check && ./check"
+    )

@@ -39,13 +39,13 @@ def matching_tables(study: Study, tables: Sequence[str]) -> list[str]:
     ]
 
 
-def chosen_table(study: Study, tables: Sequence[str]) -> str:
+def chosen_table(study: Study, tables: Sequence[str], what: str = "samples") -> str:
     wanted, sampled = study.closure, study.subgrid
     kind = wanted.filter or (sampled.filters[0] if sampled.filters else "block")
     name = table_name(Filter(kind, wanted.width or sampled.widths[0]), wanted.favre)
     if name not in tables:
         raise InputError(
-            f"the run has no samples of {name}, only of {', '.join(tables)}; "
+            f"the run has no {what} of {name}, only of {', '.join(tables)}; "
             "choose with closure.filter, closure.width and closure.favre"
         )
     return name

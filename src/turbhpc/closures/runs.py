@@ -133,7 +133,7 @@ class Table:
 
 def train(folder: Path, names: Sequence[str] = (), assignments: Sequence[str] = ()) -> Result:
     """Train the named models, by default the study's or else ours, and update the summary."""
-    with _opened(folder, assignments) as (group, domain, study):
+    with opened_samples(folder, assignments) as (group, domain, study):
         closures = check_training(names or study.closure.train or [DEFAULT], domain, study)
         table = Table(group, chosen_table(study, list(group)), domain, study)
         try:
@@ -152,7 +152,7 @@ def discover(
 ) -> list[dict[str, Any]]:
     """Find formulas for every table that the study leaves, and return their summary's entries."""
     closures = [Discovered(fine, transfer) for fine in (True, False)]
-    with _opened(folder, assignments) as (group, domain, study):
+    with opened_samples(folder, assignments) as (group, domain, study):
         check_training(list(map(key, closures)), domain, study)
         paths = []
         try:
@@ -179,7 +179,7 @@ def train_at_end(folder: Path) -> Result:
 
 def compare(folder: Path, assignments: Sequence[str] = ()) -> list[dict[str, Any]]:
     """Every closure on one table's held-out samples, with details. Also writes closures.json."""
-    with _opened(folder, assignments) as (group, domain, study):
+    with opened_samples(folder, assignments) as (group, domain, study):
         table = Table(group, chosen_table(study, list(group)), domain, study)
         results: list[tuple[dict[str, Any], Any]] = [
             table.evaluate(closure, field)
@@ -221,7 +221,9 @@ def _comparable(card: Card, table: Table) -> bool:
 
 
 @contextmanager
-def _opened(folder: Path, assignments: Sequence[str]) -> Iterator[tuple[h5py.Group, Domain, Study]]:
+def opened_samples(
+    folder: Path, assignments: Sequence[str]
+) -> Iterator[tuple[h5py.Group, Domain, Study]]:
     with open_run_file(folder) as (file, domain, saved, _):
         if not any(map(len, file.get("subgrid", {}).values())):
             raise InputError(f"the run '{folder}' holds no subgrid samples; its summary says why")

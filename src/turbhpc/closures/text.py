@@ -19,9 +19,10 @@ _COLUMNS = {
     "realisable": ("realisable", ".0%"),
 }
 _NOTATION = (
-    "D_k is the cell's width along axis k times d/dx_k, and repeated indices are summed. The\n"
-    "errors are those of sampling. Formulas with fine derivatives describe the filter; the others\n"
-    "are fitted to differences between coarse cells, and are the ones to use in a solver."
+    "D_k is the cell's width along axis k times d/dx_k, and repeated indices are summed.\n"
+    "Formulas with fine derivatives describe the filter, and `systematic` is how far the terms\n"
+    "that they omit may have moved a coefficient. The others are fitted to differences between\n"
+    "coarse cells, and are the ones to use in a solver."
 )
 
 
@@ -52,10 +53,12 @@ def formulas(entries: Sequence[Entry]) -> str:
     for entry in entries:
         formula, scores = entry["formula"], entry["scores"]
         target = f"{entry['target']} {entry.get('field', '')}".strip()
-        rows = [
-            [name, f"{value:.5g}", f"+- {formula['stderr'][name]:.1e}",
-             f"1/{1 / abs(value):.4g}" if 0 < abs(value) < 1 else "",
-             f"selected {formula['frequency'][name]:.0%}"]
+        law = formula["derivatives"] == "fine"
+        rows = [["term", "coefficient", "1 over it", "stderr", *["systematic"] * law, "selected"]]
+        rows += [
+            [name, f"{value:.5g}", number(1 / value if value else None, ".4g"),
+             *(f"{formula[key][name]:.1e}" for key in ["stderr", *["systematic"] * law]),
+             f"{formula['frequency'][name]:.0%}"]
             for name, value in formula["terms"].items()
         ]  # fmt: skip
         lines = [

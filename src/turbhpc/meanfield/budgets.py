@@ -29,7 +29,9 @@ def moment_names(layout: Layout) -> list[str]:
 def part(values: Array, moment: str, layout: Layout) -> Array:
     """From [a, b, level]: the stress [i, j, level], the flux [i, level] or the variance [level]."""
     d = layout.domain.dimension
-    return values[{"stress": np.s_[:d, :d], "flux": np.s_[:d, d], "variance": np.s_[d, d]}[moment]]
+    if moment == "stress":
+        return values[:d, :d]
+    return values[:d, d] if moment == "flux" else values[d, d]
 
 
 def budget(profiles: Profiles, constants: Constants, layout: Layout) -> Budget:

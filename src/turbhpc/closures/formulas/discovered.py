@@ -101,6 +101,7 @@ class Discovered(Closure):
         best = search.chosen(fits, gain)
 
         facts["formula"] = _described(best, names) | {
+            "derivatives": "fine" if self.fine_derivatives else "stencil",
             "library": len(names),
             "transfer_weight": transfer,
             "by_length": [_described(fit, names) for fit in fits],
@@ -132,7 +133,8 @@ class Discovered(Closure):
         return dict(self.facts), dict(self.arrays)
 
     def restore(self, facts: dict[str, Any], arrays: dict[str, Array]) -> Closure:
-        needs, remarks = Needs(facts["stencil"]), tuple(facts["remarks"])
+        needs = Needs(facts["stencil"], derivatives=facts["order"] * self.fine_derivatives)
+        remarks = tuple(facts["remarks"])
         return replace(self, facts=facts, arrays=arrays, needs=needs, remarks=remarks)
 
 
@@ -141,7 +143,8 @@ def discovered_closures() -> list[Discovered]:
 
 
 def _described(fit: "Fit", names: list[str]) -> dict[str, Any]:
-    columns = {"terms": fit.coefficients, "stderr": fit.stderr, "frequency": fit.frequency}
+    columns = {"terms": fit.coefficients}
+    columns |= {key: getattr(fit, key) for key in ("stderr", "systematic", "frequency")}
     return {
         key: {names[term]: float(value) for term, value in zip(fit.terms, values, strict=True)}
         for key, values in columns.items()

@@ -24,6 +24,8 @@ class Fit(NamedTuple):
     coefficients: Array
     stderr: Array
     """From a jackknife over the groups."""
+    systematic: Array
+    """How far an omitted part as large as the residual could move each coefficient."""
     frequency: Array
     """For each term, the share of the searches with one group left out that chose it."""
     residual: float
@@ -46,6 +48,7 @@ def fits_by_length(groups: Sequence[Array], most_terms: int) -> list[Fit]:
                 best.indices,
                 best.coefficients,
                 np.sqrt(len(groups) - 1) * refits.std(axis=0),
+                best.residual * _sensitivity(whole[:, best.indices]),
                 np.mean([np.isin(best.indices, rival.indices) for rival in rivals], axis=0),
                 float(np.linalg.norm(errors) / np.linalg.norm(whole[:, -1])),
                 best.proven,
@@ -66,6 +69,11 @@ def is_significant(fit: Fit) -> bool:
 
 def _search(factor: Array, most_terms: int) -> list[Subset]:
     return best_subsets(factor[:, :-1], factor[:, -1], most_terms, node_limit=_NODES)[1:]
+
+
+def _sensitivity(columns: Array) -> Array:
+    sizes = np.linalg.norm(columns, axis=0).clip(min=np.finfo(float).tiny)
+    return np.linalg.norm(np.linalg.pinv(columns / sizes), axis=1) / sizes
 
 
 def _misfit(factor: Array, subset: Subset) -> float:

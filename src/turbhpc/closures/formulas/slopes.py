@@ -1,6 +1,7 @@
 """The factors of a formula: derivatives of the resolved fields, with lengths in cell widths."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,9 @@ def stencil_slopes(samples: Samples, field: str | None, highest: int, size: int)
         _to_taylor(np.moveaxis(values, 1 + axis, 0), nodes[:, axis].T.copy())
         values = values[(slice(None),) * (1 + axis) + (slice(highest + 1),)]
     orders = listed_orders(dimension, highest)
-    return np.stack([values[:, *n] * math.prod(map(math.factorial, n)) for n in orders], axis=1)
+    factorials = np.array([math.prod(map(math.factorial, each)) for each in orders])
+    picked: Any = (slice(None), *np.transpose(orders))
+    return values[picked] * factorials[:, None]
 
 
 def _to_taylor(values: Array, nodes: Array) -> None:

@@ -1,0 +1,1 @@
+"""Closures as Fortran modules that depend on nothing. docs/export.md describes them."""
