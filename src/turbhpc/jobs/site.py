@@ -1,6 +1,5 @@
 """What a job script needs to know about a cluster."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import PositiveInt, StringConstraints, ValidationError
 
 from turbhpc.errors import InputError, suggestion
+from turbhpc.study.loading import read_toml
 from turbhpc.study.section import Section, Several
 
 # These go into #SBATCH lines, which are not read by a shell and cannot be quoted as for one.
@@ -44,10 +44,7 @@ class Site(Section):
 
 
 def load_site(file: str | None, flags: Mapping[str, Any]) -> Site:
-    try:
-        values = {} if file is None else tomllib.loads(Path(file).read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read the site '{file}' as UTF-8 TOML: {error}") from None
+    values = {} if file is None else read_toml(Path(file))
     for key in values.keys() - Site.model_fields.keys():
         raise InputError(f"unknown key '{key}' in '{file}'{suggestion(key, Site.model_fields)}")
     try:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from turbhpc.study.section import Section, Several
+from turbhpc.study.section import PathText, Section, Several
 from turbhpc.study.subgrid import FilterKind
 
 
@@ -13,7 +13,7 @@ class ClosureSettings(Section):
 
     train: Several[str] = ()
     """Models to train when the run ends, such as invariant, mlp or cnn1.1."""
-    score: Several[str] = ()
+    score: Several[PathText] = ()
     """Model files to score on each snapshot's samples."""
     plugins: Several[str] = ()
     """Importable modules whose CLOSURES lists add models of your own."""

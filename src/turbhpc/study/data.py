@@ -28,19 +28,19 @@ class DataSettings(Section):
 
     axes: Annotated[Several[Literal["t", "x", "y", "z", "c", "run"]], BeforeValidator(_split)] = ()
     """The stored order, slowest first. c marks components, run pooled runs. Empty: the file's."""
-    fields: dict[str, Annotated[Several[str], BeforeValidator(_split_names)]] = {}  # noqa: RUF012
+    fields: dict[str, Annotated[Several[str], BeforeValidator(_split_names)]] = {}
     """Each field's variable, or its x, y, z components: u = ["vx", "vy"]. Empty: all are found."""
-    coords: dict[Literal["t", "x", "y", "z"], str] = {}  # noqa: RUF012
+    coords: dict[Literal["t", "x", "y", "z"], str] = {}
     """The variable that holds an axis's points or the times, if its name is unusual: t = "tt"."""
     periodic: Annotated[Several[Space], BeforeValidator(_split)] | None = None
     """All the periodic axes. Unset: those that the data shows beyond doubt to be periodic."""
-    extent: dict[Space, Annotated[tuple[float, float], BeforeValidator(_split)]] = {}  # noqa: RUF012
+    extent: dict[Space, Annotated[tuple[float, float], BeforeValidator(_split)]] = {}
     """The ends of an axis with no stored points, or of one period, in stored order: x = [0, 4]."""
-    points: dict[Space, Literal["uniform", "centred", "gauss", "lobatto"]] = {}  # noqa: RUF012
+    points: dict[Space, Literal["uniform", "centred", "gauss", "lobatto"]] = {}
     """How points fill an extent. The default, uniform, starts on the first end."""
     ghosts: NonNegativeInt | dict[Space, NonNegativeInt] | None = None
     """Ghost cells to drop at each end, of all axes or of each. Unset: periodic copies are found."""
-    momentum: dict[str, str] = {}  # noqa: RUF012
+    momentum: dict[str, str] = {}
     """Fields that are stored multiplied by a density, with that density's name: u = "rho"."""
     dt: PositiveFloat | None = None
     """The time between frames, where the files hold no times."""

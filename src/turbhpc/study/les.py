@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from turbhpc.study.case import Grid
-from turbhpc.study.section import Section, Several
+from turbhpc.study.section import PathText, Section, Several
 
 
 class LesSettings(Section):
@@ -21,7 +21,7 @@ class LesSettings(Section):
     """The time over which they are gathered."""
     samples: Annotated[int, Field(ge=64)] = 150_000
     """About this many filtered cells are trained on, if the fine run has them."""
-    cache: str = "fine-runs"
+    cache: PathText = "fine-runs"
     """The folder that keeps fine runs, so that each is simulated once."""
     warm_up: NonNegativeFloat = 30.0
     """Before the fine run, convection develops for this long on half its grid."""

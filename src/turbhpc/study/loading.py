@@ -1,6 +1,7 @@
 """Build a study from a TOML file or a built-in name, `--set` assignments and keyword options."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -39,13 +40,26 @@ def _read(source: str | os.PathLike[str] | None) -> dict[str, Any]:
     if source is None:
         return {}
     path = BUILT_IN / f"{source}.toml" if source in built_in_names() else Path(source)
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
+    if not path.exists():
         names = ", ".join(built_in_names())
-        raise InputError(f"no study file '{source}'; the built-in studies are {names}") from None
-    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise InputError(f"cannot read the study '{source}' as UTF-8 TOML: {error}") from None
+        raise InputError(f"no study file '{source}'; the built-in studies are {names}")
+    return read_toml(path)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"cannot read '{path}' as UTF-8 text: {error}") from None
+    if not text.strip():
+        raise InputError(f"'{path}' is empty")
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        # repr shows what an editor hides, such as a no-break space.
+        lines = text.split("\n")
+        shown = "".join(f": {lines[int(n) - 1]!r}" for n in re.findall(r"line (\d+)", str(error)))
+        raise InputError(f"'{path}' is not TOML: {error}{shown}") from None
 
 
 def _parse_assignment(text: str) -> tuple[str, Any]:

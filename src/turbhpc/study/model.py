@@ -10,9 +10,9 @@ from turbhpc.study.closure import ClosureSettings
 from turbhpc.study.data import DataSettings
 from turbhpc.study.diagnostics import DiagnosticsSettings
 from turbhpc.study.discovery import DiscoverySettings
-from turbhpc.study.meanfield import MeanFieldSettings
 from turbhpc.study.les import LesSettings
-from turbhpc.study.section import Section, Several
+from turbhpc.study.meanfield import MeanFieldSettings
+from turbhpc.study.section import PathText, Section, Several
 from turbhpc.study.stream import StreamSettings
 from turbhpc.study.subgrid import SubgridSettings
 
@@ -20,7 +20,7 @@ from turbhpc.study.subgrid import SubgridSettings
 class Study(Section):
     """Every setting of a run."""
 
-    output: str | None = None
+    output: PathText | None = None
     """The run's folder. Unset: the first free name of run, run-2, run-3 ..."""
     overwrite: bool = False
     """Replace an earlier run in that folder."""
