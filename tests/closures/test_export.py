@@ -14,9 +14,10 @@ from turbhpc.closures.export.folder import export_models
 from turbhpc.closures.export.module import write_routines
 from turbhpc.closures.export.source import comment, identifiers
 from turbhpc.closures.export.vectors import vector_text
-from turbhpc.closures.files import Model
+from turbhpc.closures.files import Model, save_model
 from turbhpc.closures.solar import Mlp, mlp_grid
 from turbhpc.errors import InputError
+from turbhpc.les import record
 from turbhpc.results.folder import open_run_file
 from turbhpc.study import load_study
 from turbhpc.subgrid.samples import read_samples
@@ -24,7 +25,7 @@ from turbhpc.subgrid.samples import read_samples
 QUICK = ["closure.epochs=2", "closure.threads=1"]
 TRAINED = {
     2: ["invariant", "gradient-rescaled", "cnn1.1", "cnn2.2", "cnn1.1-no-log"],
-    3: ["invariant", "invariant-paper-inputs"],
+    3: ["invariant", "invariant-paper-inputs", "invariant-spectral"],
 }
 LOCAL = ["invariant", "discovered", "discovered-fine-derivatives", "smagorinsky", "vreman"]
 ODD_NAMES = ["θ", "Heat", "heat", "x" * 70]
@@ -152,6 +153,16 @@ def test_a_network_with_layers_that_are_new_is_refused(folders):
 def test_bad_requests_write_nothing(folders, closure, words, message):
     assert message in closure(f"export {folders[3]} {words}", expect=2)
     assert not Path("export").exists()
+
+
+def test_a_model_that_a_coupled_run_trained_is_found_by_name(folders, closure):
+    Path("les").mkdir()
+    for model, card in chosen_models(folders[3], "invariant-spectral"):
+        cutoff = card.model_copy(update={"filter": "cutoff", "width": 1})
+        save_model(Path("les", record.MODELS), Model(model, cutoff))
+    assert "cutoff-1 (the stress, the flux of T)" in closure(
+        "export les --model invariant-spectral"
+    )
 
 
 def test_a_folder_keeps_its_other_files_and_an_earlier_export(folders, closure):

@@ -110,6 +110,14 @@ def test_noise_is_not_taken_for_a_law(rough):
     assert any("leaves 100%" in remark for remark in model.remarks)
 
 
+def test_terms_that_a_simple_flow_cannot_tell_apart_are_named():
+    axes = FourierAxis("x", 16, 0, 1), FourierAxis("z", 64, 0, 1)
+    z = 2 * np.pi * mesh(axes)[1]
+    model = Discovered(fine_derivatives=True).fit(sample(axes, [0 * z, np.sin(z), 0 * z]))
+    assert list(model.facts["formula"]["terms"]) == [GRADIENT]
+    assert f"in these samples {GRADIENT} cannot be told from D_i(u_k)*D_j(u_k)" in model.remarks
+
+
 def test_weighing_the_transfer_finds_a_small_term_that_carries_it(rough):
     gradient = Gradient().predict(rough)
     small = Smagorinsky(c_s=0.001, c_c=0).predict(rough)

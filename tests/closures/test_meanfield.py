@@ -102,6 +102,15 @@ def test_budgets_that_do_not_close_give_no_constants_unless_they_are_known():
     assert fit["held_out_residual"] is None
 
 
+def test_a_viscosity_that_is_lost_in_a_small_imbalance_is_withheld():
+    rng = np.random.default_rng(0)
+    profiles = manufactured(rng, 0)()
+    error = rng.normal(size=profiles.rate.shape) * abs(profiles.rate).mean() / 100
+    found = found_in(lambda: profiles._replace(rate=profiles.rate + error), 1)
+    assert found["constants"] == {}
+    assert "well enough to show the viscosity" in found["notes"][0]
+
+
 def test_terms_that_miss_or_repeat_are_flagged():
     frame = manufactured(np.random.default_rng(0), 0)
     assert "no constants of the flow" in found_in(frame, 2, stress="delta_ij")["notes"][0]

@@ -9,6 +9,7 @@ from turbhpc.errors import InputError, UnsupportedError
 from turbhpc.grid.lagrange import Array
 from turbhpc.meanfield.budgets import (
     Budget,
+    Constants,
     budget,
     constant_names,
     fitted_constants,
@@ -26,6 +27,9 @@ from turbhpc.study import Study
 CLOSED = 0.05
 # Terms that leave more of their target than this do not describe it.
 DESCRIBED = 0.2
+# A fitted viscosity or diffusivity stands if the imbalance is below this share of its dissipation.
+SETTLED = 0.25
+_SPREADING = {"stress": "viscosity", "variance": "diffusivity"}
 
 
 def findings(group: h5py.Group, layout: Layout, study: Study, strict: bool) -> dict[str, Any]:
@@ -54,19 +58,19 @@ def findings(group: h5py.Group, layout: Layout, study: Study, strict: bool) -> d
         "closures": {},
         "notes": [],
     }
-    worst = max(balance["imbalance"] for balance in found["budgets"].values())
-    if worst > CLOSED:
+    doubt = _doubt(found["budgets"], constants, given)
+    withheld = names if doubt else names[1:] * ("variance" not in moments)
+    for name in set(withheld) - set(given):
+        del found["constants"][name], found["stderr"][name]
+    if doubt:
         found["notes"].append(
-            f"The mean-field budgets do not close: {worst:.0%} of the largest term is left. The "
-            "flow may not be Boussinesq, may feel other forces, or may be too coarse in space or "
-            "in time."
+            f"{doubt}. The flow may not be Boussinesq, may feel other forces, or may be too coarse "
+            "in space or in time."
         )
-        if missing := [name for name in names[:2] if name not in given]:
+        needed = (name for moment, name in _SPREADING.items() if moment in moments)
+        if missing := [name for name in needed if name not in given]:
             keys = " and ".join(f"meanfield.{name}" for name in missing)
             found["notes"].append(f"So the constants are withheld, and closures need {keys}.")
-        for name in set(names) - set(given):
-            del found["constants"][name], found["stderr"][name]
-        if missing:
             return found
     fitter = Fitter(layout, settings, found["constants"])
     for name in filter(fitter.terms, moments):
@@ -83,6 +87,19 @@ def findings(group: h5py.Group, layout: Layout, study: Study, strict: bool) -> d
                 "so their coefficients depend on meanfield.margin and are no constants of the flow."
             )
     return found
+
+
+def _doubt(budgets: dict[str, Any], constants: Constants, given: Constants) -> str | None:
+    worst = max(balance["imbalance"] for balance in budgets.values())
+    if worst > CLOSED:
+        return f"The mean-field budgets do not close: {worst:.0%} of the largest term is left"
+    for moment, name in _SPREADING.items():
+        if moment in budgets and name not in given:
+            sizes = budgets[moment]["rms"]
+            left = budgets[moment]["imbalance"] * max(sizes.values())
+            if constants[name] <= 0 or left > SETTLED * sizes["dissipation"]:
+                return f"The mean-field budgets do not close well enough to show the {name}"
+    return None
 
 
 def _balance(terms: Budget, moment: str, layout: Layout) -> dict[str, Any]:

@@ -13,11 +13,16 @@ from turbhpc.closures.runs import Table, opened_samples
 from turbhpc.closures.scores import SCORED
 from turbhpc.closures.trained import own_cards
 from turbhpc.errors import InputError
+from turbhpc.les.record import MODELS as LES_MODELS
+from turbhpc.results.folder import RUN_FILE
 
 
 def chosen_models(folder: Path, name: str, assignments: Sequence[str] = ()) -> list[Model]:
     if name.endswith(SUFFIX):
         return _with_fluxes(folder / name if (folder / name).is_file() else Path(name))
+    coupled = _trained_for_les(folder, name)
+    if coupled and not (folder / RUN_FILE).exists():
+        return _with_fluxes(coupled)
     with opened_samples(folder, assignments) as (group, domain, study):
         closure, settings = find_closure(name, study.closure.plugins), study.closure
         check_exportable(closure)
@@ -35,6 +40,8 @@ def chosen_models(folder: Path, name: str, assignments: Sequence[str] = ()) -> l
             if (card.closure, card.field, card.split) == (name, None, settings.split)
             and card.finished
         }
+    if not paths and coupled:
+        return _with_fluxes(coupled)
     if not paths:
         command = f"train --model {name}"
         if isinstance(closure, Discovered):
@@ -49,6 +56,13 @@ def chosen_models(folder: Path, name: str, assignments: Sequence[str] = ()) -> l
         path = paths[chosen_table(study, list(paths), f"{name} model")]
     models = _with_fluxes(path)
     return models[: None if settings.fluxes else 1]
+
+
+def _trained_for_les(folder: Path, name: str) -> Path | None:
+    cards = {path: read_card(path) for path in folder.glob(f"{LES_MODELS}/*{SUFFIX}")}
+    return next(
+        (p for p, card in cards.items() if (card.closure, card.field) == (name, None)), None
+    )
 
 
 def _with_fluxes(path: Path) -> list[Model]:

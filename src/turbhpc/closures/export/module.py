@@ -14,6 +14,7 @@ from turbhpc.closures.interface import Closure, Invariance
 from turbhpc.closures.invariant import Invariant
 from turbhpc.closures.registry import key, known_closures
 from turbhpc.closures.solar import Cnn, Mlp
+from turbhpc.closures.spectral import SpectralInvariant
 from turbhpc.errors import InputError
 
 # By exact type: a subclass may predict something else.
@@ -23,6 +24,7 @@ _WRITERS: dict[type[Closure], Callable[[Routine, Any], None]] = {
     Vreman: algebraic.write_vreman,
     Discovered: algebraic.write_discovered,
     Invariant: networks.write_invariant,
+    SpectralInvariant: networks.write_spectral,
     Mlp: networks.write_solar,
     Cnn: networks.write_solar,
 }

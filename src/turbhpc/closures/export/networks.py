@@ -10,6 +10,7 @@ from turbhpc.closures.export.source import listed, real
 from turbhpc.closures.invariant import Invariant, target_pairs
 from turbhpc.closures.network import LEAK, Network
 from turbhpc.closures.solar import Scalers, SolarNetwork
+from turbhpc.closures.spectral import SpectralInvariant
 from turbhpc.errors import InputError
 
 _ACTIVATIONS = {
@@ -31,20 +32,53 @@ def write_invariant(routine: Routine, closure: Invariant) -> None:
             for own in _components(routine, field)
         )
         routine.body.append(f"{section} = [{listed(parts)}]")
-        sizes[field] = _normalise(routine, section, count * cells, number)
+        sizes[field] = _normalise(routine, first, count * cells, number)
         first += count * cells
     if facts["geometry"]:
         first = _cell_shape(routine, first)
     root = _root(routine, closure, first)
-    columns = len(closure.weights["root"]) // (d + (routine.field is not None))
-    for at, pair in enumerate(target_pairs(d, routine.field), 1):
-        rows = (f"{root}({row * columns + 1}:{(row + 1) * columns})" for row in pair)
-        scale = f"{sizes[None]}*{sizes[routine.field]}"
-        routine.body.append(f"{routine.result}({at}) = {scale}*dot_product({listed(rows)})")
+    _squares(routine, root, len(closure.weights["root"]), f"{sizes[None]}*{sizes[routine.field]}")
 
 
-def _normalise(routine: Routine, section: str, count: int, number: int) -> str:
-    size = routine.local(f"size{number}")
+def write_spectral(routine: Routine, closure: SpectralInvariant) -> None:
+    d, sizes, first = routine.dimension, {}, 0
+    for number, field in enumerate((None, *closure.facts["fields"]), 1):
+        name, exact = routine.stencil(field), routine.derivative(field, 1)
+        rows = list(itertools.product(_components(routine, field), range(1, d + 1)))
+        for at, (own, axis) in enumerate(rows, first + 1):
+            below, centre, above = (
+                f"{name}({listed([*(side * (k == axis) for k in range(1, d + 1)), *own])})"
+                for side in (-1, 0, 1)
+            )
+            routine.body += [
+                f"inputs({at}) = {exact}({listed([axis, *own])})*widths({axis})",
+                f"inputs({at + len(rows)}) = ({above} - {below})/2 - inputs({at})",
+                f"inputs({at + 2 * len(rows)}) = ({above} - {centre}) + ({below} - {centre})",
+            ]
+        sizes[field] = _normalise(routine, first, 3 * len(rows), number)
+        first += 3 * len(rows)
+    root = _root(routine, closure, _cell_shape(routine, first))
+    scale = f"{real(closure.facts['gain'])}*{sizes[None]}*{sizes[routine.field]}"
+    _squares(routine, root, len(closure.weights["root"]), scale, signs="+-")
+
+
+def _squares(routine: Routine, root: str, size: int, scale: str, signs: str = "+") -> None:
+    """Set the result to entries of the sum of R R^T, with a matrix R for each sign."""
+    pairs = target_pairs(routine.dimension, routine.field)
+    columns = size // (max(map(max, pairs)) + 1) // len(signs)
+    for at, pair in enumerate(pairs, 1):
+        parts = []
+        for place, sign in enumerate(signs):
+            starts = ((row * len(signs) + place) * columns for row in pair)
+            parts += [
+                sign,
+                f"dot_product({listed(f'{root}({n + 1}:{n + columns})' for n in starts)})",
+            ]
+        routine.body.append(f"{routine.result}({at}) = {scale}*({' '.join(parts[1:])})")
+
+
+def _normalise(routine: Routine, first: int, count: int, number: int) -> str:
+    size, section = routine.local(f"size{number}"), f"inputs({first + 1}:{first + count})"
     routine.body += [
         f"{size} = sqrt(sum({section}**2)/{count})",
         f"if ({size} > 0) {section} = {section}/{size}",

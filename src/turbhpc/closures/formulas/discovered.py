@@ -96,6 +96,9 @@ class Discovered(Closure):
 
         transfer = settings.transfer_weight * self.transfer
         groups = rows.group_factors(forms, slopes, samples, field, transfer)
+        first = search.first_alike(groups)
+        for group in groups:  # The simplest of terms that look alike stands for them all.
+            group[:, np.flatnonzero(first != np.arange(len(first)))] = 0
         fits = search.fits_by_length(groups, settings.terms)
         gain = settings.gain or (LAW_GAIN if self.fine_derivatives else MODEL_GAIN)
         best = search.chosen(fits, gain)
@@ -109,13 +112,18 @@ class Discovered(Closure):
         facts["remarks"] = self._remarks(
             best, search.is_significant(best), rows.by_snapshot(samples)
         )
+        facts["remarks"] += [
+            f"in these samples {names[term]} cannot be told from {names[other]}"
+            for other, term in enumerate(first)
+            if term in best.terms and term != other
+        ]
         coefficients = np.zeros(len(names))
         coefficients[list(best.terms)] = best.coefficients
         form = np.tensordot(coefficients[:-1], forms, 1)
         yield self.restore(facts, {"form": form, "eddy": np.array(coefficients[-1])})
 
     def _remarks(self, fit: "Fit", significant: bool, by_snapshot: bool) -> list[str]:
-        rough = self.fine_derivatives and not self.transfer and fit.residual > LAW_RESIDUAL
+        rough = self.fine_derivatives and fit.residual > LAW_RESIDUAL
         remarks = {
             f"the formula leaves {fit.residual:.0%} of its target, so its coefficients are a fit "
             "to this flow and not those of the filter; a narrower filter comes closer": rough,

@@ -60,10 +60,15 @@ def products(dimension: int, flux: bool, highest: int) -> tuple[Product, ...]:
     distinct: dict[bytes, Product] = {}
     for first, second in sorted(itertools.product(range(1, highest + 1), repeat=2), key=sum):
         shapes = Shape(_VELOCITY, first, 0), Shape(_SCALAR if flux else _VELOCITY, second, 0)
-        for diagram in contractions(shapes, (), 2 - flux, False, vocabulary):
+        for diagram in sorted(contractions(shapes, (), 2 - flux, False, vocabulary), key=_mixing):
             product = _product(diagram, dimension, highest)
             distinct.setdefault(product.form.tobytes(), product)
     return tuple(distinct.values())
+
+
+def _mixing(diagram: Diagram) -> int:
+    """The velocity's indices that are summed. Without any, a term does not mix its components."""
+    return sum(index >= FIRST_SUMMED for atom in diagram.atoms for index in atom.own)
 
 
 def _product(diagram: Diagram, dimension: int, highest: int) -> Product:

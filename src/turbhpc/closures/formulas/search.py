@@ -15,6 +15,8 @@ _NODES = 20_000
 _SIGNIFICANT = 3.0
 # Below this share of the target, a residual is round-off, and no term can earn a place.
 _EXACT = 1e-9
+# Columns within this angle cannot be told apart.
+_PARALLEL = 1e-4
 
 
 class Fit(NamedTuple):
@@ -55,6 +57,14 @@ def fits_by_length(groups: Sequence[Array], most_terms: int) -> list[Fit]:
             )
         )
     return fits
+
+
+def first_alike(groups: Sequence[Array]) -> Array:
+    """For each column, the first that is a multiple of it in these samples, or else itself."""
+    columns = np.vstack(groups)[:, :-1]
+    columns = columns / np.linalg.norm(columns, axis=0).clip(min=np.finfo(float).tiny)
+    alike = np.abs(columns.T @ columns) > 1 - _PARALLEL**2 / 2
+    return (alike | np.eye(len(alike), dtype=bool)).argmax(axis=0)
 
 
 def chosen(fits: Sequence[Fit], gain: float) -> Fit:
