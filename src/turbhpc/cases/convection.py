@@ -1,10 +1,11 @@
 """Convection in a periodic layer heated from below, as a Dedalus solver."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from turbhpc.cases.boussinesq import Boussinesq
-from turbhpc.cases.layer import Fluid, Layer
+from turbhpc.cases.layer import SUBGRID, Fluid, Layer
 from turbhpc.cases.state import SavedState
 from turbhpc.cases.stratified import Anelastic
 from turbhpc.errors import InputError, suggestion
@@ -49,6 +50,8 @@ def build_solver(
     problem = _problem(case, ranks, closure or case.closure, settings or ClosureSettings())
     solver = problem.build_solver(case.timestepper)
     solver.stop_sim_time = case.stop_time
+    if case.closure_every == "step" and SUBGRID in problem.namespace:
+        problem.namespace[SUBGRID].once_a_step(solver)
     if saved is None:
         _conduction_with_noise(solver.state[1], case)
     else:
@@ -79,10 +82,14 @@ def _problem(case: CaseSettings, ranks: Ranks, closure: Any, settings: ClosureSe
         return layer.problem(fluid)
     from turbhpc.les.terms import couple
 
-    known, plugins, units = _background(layer.p, fluid), settings.plugins, settings.units
-    return layer.problem(
-        fluid, lambda ivp: couple(ivp, closure, known=known, plugins=plugins, units=units)
-    )
+    known = _background(layer.p, fluid)
+    # Where the density varies, the pressure cannot take up the stress's trace.
+    options: dict[str, Any] = {
+        "plugins": settings.plugins,
+        "units": settings.units,
+        "trace": bool(known),
+    }
+    return layer.problem(fluid, partial(couple, closure=closure, known=known, **options))
 
 
 def _conduction_with_noise(scalar: Any, case: CaseSettings) -> None:

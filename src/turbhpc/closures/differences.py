@@ -29,3 +29,30 @@ def scaled_differences(values: Array, out: Array, first: int) -> Array:
         for column in range(len(row)):
             written[column] = row[column] * inverse
     return sizes
+
+
+@cached(fastmath={"contract", "reassoc"})
+def scaled_slopes(values: Array, stencil: int, exact: Array, widths: Array, out: Array) -> Array:
+    """Write the spectral variant's inputs for one field, over their rms, to `out`. Return it.
+
+    `values` is (components, cells, samples) and `exact` is (components, axes, samples).
+    """
+    components, axes, count = exact.shape
+    middle, kind = values.shape[1] // 2, components * axes
+    sizes = np.zeros(count)
+    for row in range(kind):
+        component, axis = divmod(row, axes)
+        step, own = stencil ** (axes - 1 - axis), values[component]
+        below, centre, above = own[middle - step], own[middle], own[middle + step]
+        for n in range(count):
+            slope = exact[component, axis, n] * widths[axis, n]
+            missed = (above[n] - below[n]) / 2 - slope
+            bend = (above[n] - centre[n]) + (below[n] - centre[n])
+            out[row, n], out[kind + row, n], out[2 * kind + row, n] = slope, missed, bend
+            sizes[n] += slope * slope + missed * missed + bend * bend
+    sizes = np.sqrt(sizes / len(out))
+    inverse = np.where(sizes > 0, 1 / sizes, 0.0)
+    for line in out:
+        for n in range(count):
+            line[n] *= inverse[n]
+    return sizes

@@ -65,14 +65,19 @@ def cell_shape(samples: Samples) -> Array:
     return np.vstack([logs - logs.mean(axis=0), (above + below) / (above - below)])
 
 
-def forward(weights: Weights, inputs: Any, pairs: Sequence[Pair]) -> Any:
-    """The entries of R R^T that `pairs` names. R has a row for each velocity, then the scalar."""
-    hidden = activate("relu", dense(weights, "first", inputs.T))
+def roots(weights: Weights, columns: Any) -> Any:
+    """The entries of R, with a column for each sample."""
+    hidden = activate("relu", dense(weights, "first", columns))
     hidden = activate("relu", dense(weights, "second", hidden))
     root = dense(weights, "root", hidden)
-    root += weights["linear"] @ inputs.T
+    root += weights["linear"] @ columns
+    return root
+
+
+def forward(weights: Weights, inputs: Any, pairs: Sequence[Pair]) -> Any:
+    """The entries of R R^T that `pairs` names. R has a row for each velocity, then the scalar."""
     left, right = map(list, zip(*pairs, strict=True))
-    root = root.reshape(max(right) + 1, -1, len(inputs))
+    root = roots(weights, inputs.T).reshape(max(right) + 1, -1, len(inputs))
     return (root[left] * root[right]).sum(1).T
 
 

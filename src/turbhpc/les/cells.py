@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from turbhpc.compiled.memory import reusable
 from turbhpc.grid.axes import Axis, TabulatedAxis, apply_matrix
 from turbhpc.grid.domain import Component, Domain, box_shape
 from turbhpc.grid.lagrange import Array, lagrange_weights
@@ -35,7 +37,7 @@ class Columns:
 
     columns: dict[str, Array]
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype:
         return np.dtype([(name, c.dtype, c.shape[1:]) for name, c in self.columns.items()])
 
@@ -45,6 +47,8 @@ class Columns:
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
             return self.columns[key]
+        if isinstance(key, slice) and key.indices(len(self)) == (0, len(self), 1):
+            return self
         return Columns({name: column[key] for name, column in self.columns.items()})
 
 
@@ -93,7 +97,10 @@ class Cells:
             part = cell_geometry(_mirrored(axis, shift), cells, self._stencil, filter)
             part["anchor"] -= shift * filter.width
             parts.append({name: values[at] for name, values in part.items()})
-        return {name: np.stack([part[name] for part in parts], axis=1) for name in parts[0]}
+        return {
+            name: np.moveaxis(np.stack([part[name].T for part in parts]), -1, 0)
+            for name in parts[0]
+        }
 
     def samples(self, state: Array) -> Samples | None:
         """From a stack of coefficients in `stack_order`. None on an empty rank. Collective."""
@@ -107,12 +114,13 @@ class Cells:
             around = apply_matrix(self._ghosts, around, d)
         # Samples run along the last axis in memory, where the copies are long.
         windows = sliding_window_view(around, box_shape(self._box), tuple(range(1, d + 1)))
-        windows = windows.reshape(len(state), -1, self.count)
+        room = reusable(len(state), self._stencil**d, self.count)
+        room.reshape(windows.shape)[...] = windows
         columns, flat = dict(self._geometry), values.reshape(len(values), -1)
         ranks = dict(self._labels[3].fields)
         for name in (roles.velocity, *roles.scalars, *roles.inputs):
             first = self._order.index(Component(name, (0,) * ranks[name]))
-            own = windows[first : first + d ** ranks[name]]
+            own = room[first : first + d ** ranks[name]]
             own = own.reshape(*[d] * ranks[name], *[self._stencil] * d, -1)
             column = "velocity" if name == roles.velocity else f"stencil:{name}"
             columns[column] = np.moveaxis(own, -1, 0)

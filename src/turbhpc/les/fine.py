@@ -36,7 +36,7 @@ def fine_snapshots(case: CaseSettings, les: LesSettings, ranks: Ranks) -> list[S
 
 
 def cache_folder(case: CaseSettings, les: LesSettings) -> Path:
-    incidental = {"spin_up", "stop_time", "save_state", "start_from", "closure"}
+    incidental = {"spin_up", "stop_time", "save_state", "start_from", "closure", "closure_every"}
     shaping = case.model_dump(exclude=incidental)
     shaping |= {"interval": les.interval, "start": les.warm_up}
     if (start := SavedState.to_start(case)) is not None:

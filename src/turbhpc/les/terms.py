@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,8 @@ def couple(
     """
     if not hasattr(problem, "time") or not hasattr(problem, "variables"):
         raise InputError("couple() takes a Dedalus IVP, before its equations are added")
+    if not closure:
+        raise InputError("couple() needs a closure, such as 'smagorinsky-dynamic' or a model file")
     candidates = [*problem.variables, *known]
     bases = max((field.domain.bases for field in candidates), key=len)
     fields = {field.name: field for field in candidates if field.domain.bases == bases}
@@ -60,6 +62,12 @@ def couple(
     read = [roles.velocity, *roles.scalars, *roles.inputs, *filter(None, [roles.density])]
     state = [fields[field] for field in read]
     return SubgridTerms(name, problem, state, len(roles.scalars), transports, grid, trace)
+
+
+class _Start(NamedTuple):
+    step: int
+    time: float
+    stack: Array
 
 
 class SubgridTerms:
@@ -90,7 +98,9 @@ class SubgridTerms:
                 self._place[b, a] = place
         self._through_walls = np.delete(self._place[-1], d - 1)
         self._carried = {id(state[0]): slice(d)} | {id(state[1 + n]): d + n for n in range(scalars)}
-        self._evaluated_at: Array | None = None
+        self._state: Array | None = None
+        self._solver: Any = None
+        self._starts: list[_Start] = []
 
     def flux(self, field: Any) -> Any:
         """The stress if `field` is the velocity, or else that scalar's flux."""
@@ -101,6 +111,13 @@ class SubgridTerms:
         """`-div(flux(field))`, at a lower cost."""
         carried = self._components(field)
         return self._operator(field, (), "tendency", lambda: self._tendencies[carried])
+
+    def once_a_step(self, solver: Any) -> None:
+        """Evaluate the closure only as a step starts, and extrapolate it to the later stages.
+
+        That is of second order in time, and divides a Runge-Kutta scheme's cost of the closure.
+        """
+        self._solver = solver
 
     def blow_up(self) -> BlowUpError:
         """The error for a run that has become unstable. Collective."""
@@ -129,19 +146,35 @@ class SubgridTerms:
         )
 
     def _update(self, state: Array) -> None:
-        grid, d = self._grid, self._dimension
-        changed = self._evaluated_at is None or not np.array_equal(state, self._evaluated_at)
+        grid, solver = self._grid, self._solver
+        changed = self._state is None or not np.array_equal(state, self._state)
         changed, broken = grid.ranks.max(np.array([changed, not np.isfinite(state).all()]))
         if broken:
             raise self.blow_up()
         if not changed:
             return
         with np.errstate(over="ignore", invalid="ignore"):  # The next stage reports it, once.
-            stack = sum((transport(state) for transport in self._transports), np.zeros(()))
-            if not self._trace:
-                stack[:d] -= stack[:d].mean(axis=0)
-            if grid.walls:
-                stack[self._through_walls] = grid.walls.zero_at_walls(stack[self._through_walls])
+            stack = self._evaluate(state) if solver is None else self._by_step(state, solver)
             self._fluxes = stack[self._place]
-            self._tendencies = -sum(map(grid.derivative, self._fluxes, range(d)), np.zeros(()))
-        self._evaluated_at = state
+            slopes = map(grid.derivative, self._fluxes, range(self._dimension))
+            self._tendencies = -sum(slopes, np.zeros(()))
+        self._state = state
+
+    def _evaluate(self, state: Array) -> Array:
+        stack = sum((transport(state) for transport in self._transports), np.zeros(()))
+        if not self._trace:
+            stack[: self._dimension] -= stack[: self._dimension].mean(axis=0)
+        if walls := self._grid.walls:
+            stack[self._through_walls] = walls.zero_at_walls(stack[self._through_walls])
+        return stack
+
+    def _by_step(self, state: Array, solver: Any) -> Array:
+        starts, step, time = self._starts, solver.iteration, solver.sim_time
+        if not starts or starts[-1].step != step or starts[-1].time == time:
+            starts[:] = [start for start in starts if start.step == step - 1 and start.time < time]
+            starts.append(_Start(step, time, self._evaluate(state)))
+        before, last = starts[0], starts[-1]
+        if before is last:
+            return last.stack
+        onward = (time - last.time) / (last.time - before.time)
+        return last.stack + onward * (last.stack - before.stack)

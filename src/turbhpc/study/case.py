@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from turbhpc.study.section import Section, Several
+from turbhpc.study.section import PathText, Section, Several
 
 FEWEST_POINTS = 8
 _USUAL_CONTRAST = 20.0
@@ -66,12 +66,14 @@ class CaseSettings(Section):
     """A fixed time step. Unset: it follows the Courant number."""
     closure: str | None = None
     """Run a large-eddy simulation with this closure: a name, a model file, or a sum with +."""
+    closure_every: Literal["stage", "step"] = "stage"
+    """Evaluate a closure at every stage, or once a step and extrapolate it, which costs less."""
 
     noise: NonNegativeFloat = 0.1
     """Standard deviation of the initial noise n: T or s is its value at rest times 1 + z n."""
     seed: NonNegativeInt = 0
     """Draws the initial noise."""
-    start_from: str | None = None
+    start_from: PathText | None = None
     """A run that saved its state, on any grid, to start from at time 0. Unset: start from rest."""
     save_state: bool = False
     """Write the final state into the run's folder, for start_from."""
