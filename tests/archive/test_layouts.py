@@ -133,6 +133,30 @@ def test_meshes_must_be_cartesian():
         in_memory(flow() | {"t": T, "X": x + z, "Y": y, "Z": z}, axes="t,x,y,z")
 
 
+@pytest.mark.parametrize("indexing", ["ij", "xy"])
+def test_meshes_settle_the_order_of_a_square_array(indexing):
+    square = flow(y=X / 2, z=0)["ux"][..., 0].transpose(1, 2, 0)
+    x, y = np.meshgrid(X, X / 2, indexing=indexing)
+    stored = square if indexing == "ij" else square.swapaxes(0, 1)
+    archive = in_memory({"q": stored, "X": x, "Y": y, "t": T})
+    assert np.array_equal(everything(archive, Component("q")), square.transpose(2, 0, 1))
+    with pytest.raises(InputError, match="--axes"):
+        in_memory({"q": stored, "X": X, "Y": X / 2, "t": T})
+
+
+def test_the_note_on_a_joined_vector_says_how_to_keep_its_parts():
+    arrays = {"u": flow()["ux"][..., 0], "v": flow()["uy"][..., 0], "t": T, "x": X, "y": Y}
+    assert any("--field u --field v keeps them apart" in n for n in in_memory(arrays).notes)
+    assert in_memory(arrays, fields={"u": "u", "v": "v"}).domain.fields == (Field("u"), Field("v"))
+
+
+def test_the_field_that_is_not_periodic_is_named():
+    arrays = flow() | GRID
+    arrays["uz"] = arrays["uz"] + 100 * X[:, None, None]
+    with pytest.raises(InputError, match=r"^'uz' in 'arrays' jumps between the two ends of x"):
+        in_memory(arrays, periodic="x,y")
+
+
 def test_complex_arrays():
     assert_is_the_flow(in_memory({name: each + 1e-9j for name, each in flow().items()} | GRID))
     arrays = {"psi": flow()["ux"] + 1j * flow()["uy"]} | GRID

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from archive.stored import GRID, flow, write_hdf5
 from launch import mpirun
+from scipy.io import savemat
 
 import turbhpc
 from turbhpc.cli import main
@@ -92,3 +93,17 @@ def test_inspect_reports_damage(capsys):
     arrays["uy"][4, 0, 0, 0] = np.nan
     assert main(["inspect", str(write_hdf5("a.h5", arrays | GRID))]) == 2
     assert "'uy' in 'a.h5' at t = 0.4" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("options", [{}, {"do_compression": True}, {"format": "4"}])
+@pytest.mark.parametrize("flags", [[], ["--periodic", "none", "--field", "psi"]])
+def test_inspect_gives_the_flags_for_a_complex_field(options, flags, capsys):
+    data = burgers()
+    savemat("a.mat", {"t": data["t"], "psi": data["u"] * (1 + 2j), "x": data["x"]}, **options)
+    assert main(["inspect", "a.mat", *flags]) == 0
+    out = capsys.readouterr().out
+    assert flags or ("psi  complex128" in out and "x    float64" in out)
+    command = shlex.split(out.splitlines()[-1])
+    assert command[-4:] == ["--field", "a=psi.real", "--field", "b=psi.imag"]
+    assert main(["inspect", *command[2:]]) == 0
+    assert "none found" in capsys.readouterr().out

@@ -29,20 +29,24 @@ def _inspect(arguments: argparse.Namespace) -> None:
     study = load_study(arguments.study, arguments.set, data_options(arguments))
     catalogs = open_catalogs(arguments.paths, study.data)
     print(description.of_files(catalogs))
-    flags = data_flags(arguments)
+    flags, archive = data_flags(arguments), None
     try:
         archive = Archive(catalogs, study.data, study.fields, study.start)
+        print(description.of_archive(archive))
+        print(description.check(archive))
     except InputError as error:
-        print(description.of_variables(catalogs))
+        if archive is None:
+            print(description.of_variables(catalogs))
         if isinstance(error, DamageError):
             raise
         print(f"Problem\n  {error}")
         if needed := getattr(error, "flags", ()):
+            choosing = needed[0].startswith("--field=")  # Those replace the user's own.
+            flags = [flag for flag in flags if not (choosing and flag.startswith("--field "))]
             flags += [flag.replace("=", " ", 1) for flag in needed]
-            print(f"Fill in the capitals and run\n  {_command(arguments, flags)}")
+            advice = "To analyse it" if choosing else "Fill in the capitals and run"
+            print(f"{advice}\n  {_command(arguments, flags)}")
         return
-    print(description.of_archive(archive))
-    print(description.check(archive))
     print(f"To analyse it\n  {_command(arguments, flags)}")
 
 

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import itertools
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -194,9 +195,10 @@ class Archive:
                 if not checks.is_nearly_real(values) and not checks.is_nearly_real(
                     array.variable.read(everything)
                 ):
-                    raise InputError(
-                        f"it is complex; analyse its parts with --field a={source.key}.real "
-                        f"--field b={source.key}.imag"
+                    parts = f"a={source.key}.real", f"b={source.key}.imag"
+                    raise unsettled(
+                        f"it is complex; analyse its parts with --field {' --field '.join(parts)}",
+                        *(f"--field={shlex.quote(part)}" for part in parts),
                     )
                 values = values.real
             values = checks.as_real(values)
@@ -235,15 +237,19 @@ class Archive:
         values = np.moveaxis(self._stored(snapshot, source, cells), along, -1)
         return values.reshape(-1, values.shape[-1]).astype(float)
 
-    def _sample(self, axis: str) -> list[Array]:
+    def _sample(self, axis: str) -> dict[str, Array]:
+        """Lines of each component, by how an error would name it."""
         # The first frame of several is left out: initial conditions are often not periodic.
         count = len(self._snapshots)
         most = _SAMPLED_FRAMES * (8 if len(self._sizes) == 1 else 1)
         frames = np.unique(np.linspace(min(1, count - 1), count - 1, most).astype(int))
-        return [
-            np.concatenate([self._lines(self._snapshots[frame], source, axis) for frame in frames])
-            for source in self.sources.values()
-        ]
+        snapshots, samples = [self._snapshots[frame] for frame in frames], {}
+        for source in self.sources.values():
+            array = snapshots[0].slots[source.key][0]
+            name = f"component {source.component} of " * (array.size(COMPONENT) > 1) + str(array)
+            name = f"the {source.part} part of " * bool(source.part) + name
+            samples[name] = np.concatenate([self._lines(each, source, axis) for each in snapshots])
+        return samples
 
     def _settle_axes(self, arrays: list[GridArray], coordinates: Coordinates) -> list[StoredAxis]:
         settings, first = self._settings, arrays[0]
@@ -342,4 +348,5 @@ def _blaming(snapshot: Snapshot, source: Source) -> Iterator[GridArray]:
     try:
         yield array
     except (InputError, *UNREADABLE) as error:
-        raise DamageError(f"{array} at t = {snapshot.time:g}: {error}") from error
+        message, flags = f"{array} at t = {snapshot.time:g}: {error}", getattr(error, "flags", ())
+        raise (unsettled(message, *flags) if flags else DamageError(message)) from error

@@ -11,6 +11,7 @@ import numpy as np
 
 from turbhpc.errors import InputError, suggestion
 from turbhpc.sources.archive.catalog import Catalog, Variable, unsettled
+from turbhpc.sources.archive.grids import varying_dimension
 from turbhpc.study.data import COMPONENT, RUN, SPACE, TIME, DataSettings
 
 _AFFIXED = r"(?:n|dim_|coord_|grid_)?{0}(?:{0}|s|[_-]?(?:c|coord|coords|coordinate|grid|axis))?"
@@ -232,12 +233,16 @@ def _roles(catalog: Catalog, name: str, settings: DataSettings, coordinates: Coo
         if named:
             return named
     lengths: dict[str, int | None] = {}
+    meshes: dict[tuple[int, ...], dict[str, int]] = {}
     for axis in (*SPACE, TIME):
         points = coordinates.find(axis, catalog, name)
         if axis in settings.extent or (axis == TIME and settings.dt):
             lengths[axis] = None
         elif points is not None and _long(points.shape):
             lengths[axis] = max(points.shape) if len(_long(points.shape)) == 1 else None
+            if lengths[axis] is None and (along := varying_dimension(points)) is not None:
+                lengths[axis] = points.shape[along]
+                meshes.setdefault(points.shape, {})[axis] = along
     order = settings.axes or _stated_order(variable.attributes) or _stated_order(catalog.attributes)
     if order:
         if variable.dims[:1] == (TIME,) and TIME not in order:
@@ -245,6 +250,11 @@ def _roles(catalog: Catalog, name: str, settings: DataSettings, coordinates: Coo
         return _ordered_roles(variable.shape, order, lengths, what)
     matches = list(_matching_roles(variable.shape, lengths))
     matches = [roles for roles in matches if variable.dims[:1] != (TIME,) or roles[0] == TIME]
+    matches = [
+        roles
+        for roles in matches
+        if all(_follows(roles, *mesh, variable.shape) for mesh in meshes.items())
+    ] or matches
     if len(matches) == 1:
         return matches[0]
     if matches:
@@ -258,6 +268,16 @@ def _roles(catalog: Catalog, name: str, settings: DataSettings, coordinates: Coo
         "--axes=ORDER",
         *["--extent=AXIS=START:STOP"] * (not lengths.keys() - {TIME}),
     )
+
+
+def _follows(
+    roles: Roles, mesh: tuple[int, ...], dimensions: Mapping[str, int], shape: tuple[int, ...]
+) -> bool:
+    """Whether an array's axes are stored as in these meshes: in place, or else in their order."""
+    placed = {axis: roles.index(axis) for axis in dimensions if axis in roles}
+    if mesh == shape:
+        return placed == dimensions
+    return sorted(placed, key=placed.__getitem__) == sorted(placed, key=dimensions.__getitem__)
 
 
 def _named_roles(variable: Variable, coordinates: Coordinates, what: str) -> Roles | None:

@@ -2,6 +2,7 @@
 
 import keyword
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -129,8 +130,14 @@ def _join_components(fields: dict[str, Members], axes: list[str], notes: list[st
             if free and all("" in fields.get(member, ()) for member in members):
                 vector = {a: fields.pop(m)[""] for a, m in zip(axes, members, strict=True)}
                 fields[name] = vector
+                apart = (
+                    "--field "
+                    + shlex.quote(member if member == each.key else f"{member}={each.key}")
+                    for member, each in zip(members, vector.values(), strict=True)
+                )
                 notes.append(
-                    f"{name} is the vector ({', '.join(members)}); --field can say otherwise"
+                    f"{name} is the vector ({', '.join(members)}); {' '.join(apart)} keeps them "
+                    "apart, if the other fields are named too"
                 )
                 break
 

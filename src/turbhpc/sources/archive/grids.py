@@ -1,7 +1,7 @@
 """Axes from stored points or stated extents, and which stored cells belong to them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +43,20 @@ def load_points(variable: Variable, what: str) -> Array:
     if len(varying) != 1:
         raise InputError(f"{what} vary along {len(varying)} axes, so the grid is not Cartesian")
     return values[tuple(slice(None) if along in varying else 0 for along in range(values.ndim))]
+
+
+def varying_dimension(mesh: Variable) -> int | None:
+    """The one dimension along which a mesh of coordinates changes, judged from its edges."""
+    if mesh.dtype.kind not in "fiu" or 0 in mesh.shape:
+        return None
+    corner = [slice(0, 1)] * len(mesh.shape)
+    edges = [
+        mesh.read((*corner[:along], slice(0, size), *corner[along + 1 :])).astype(float)
+        for along, size in enumerate(mesh.shape)
+    ]
+    slack = _ROUNDING * max(np.abs(edge).max() for edge in edges)
+    varying = [along for along, edge in enumerate(edges) if np.ptp(edge) > slack]
+    return varying[0] if len(varying) == 1 else None
 
 
 def _ends(points: Array, pattern: Array) -> tuple[float, float] | None:
@@ -89,12 +103,12 @@ def settle_axis(
     name: str,
     size: int,
     points: Array | None,
-    lines: Callable[[], Sequence[Array]],
+    lines: Callable[[], Mapping[str, Array]],
     settings: DataSettings,
     where: str,
     notes: list[str],
 ) -> StoredAxis:
-    """Work out one axis. `lines` gives, for each component, sampled lines without ghosts."""
+    """Work out one axis. `lines` gives, for each component by name, sampled lines without ghosts."""
     ghosts = _stated_ghosts(name, settings)
     cells = range(ghosts or 0, size - (ghosts or 0))
     if len(cells) < 2:
@@ -108,10 +122,11 @@ def settle_axis(
         even = _ends(points[cells], np.linspace(0, 1, len(cells))) is not None
     seam, period = Seam.BROKEN, None
     if stated or (stated is None and even):
-        samples = lines()
-        repeats = repeated_cells(samples)
+        named = lines()
+        repeats = repeated_cells(list(named.values()))
         trimmed = cells[repeats // 2 : len(cells) - (repeats + 1) // 2]
-        seam = examine_seam([sample[:, : len(trimmed)] for sample in samples])
+        samples = {field: sample[:, : len(trimmed)] for field, sample in named.items()}
+        seam = examine_seam(list(samples.values()))
         # Two walls may hold equal values, but only copies make several cells equal.
         if stated is None and (seam is Seam.SMOOTH or (repeats > 1 and seam is not Seam.BROKEN)):
             stated = True
@@ -119,8 +134,9 @@ def settle_axis(
         elif stated is None and seam is Seam.PLAUSIBLE:
             notes.append(f"{name} is not taken to be periodic but may be; if so, say --periodic")
         elif stated and seam is Seam.TORN:
+            torn = next(key for key, sample in samples.items() if examine_seam([sample]) is seam)
             raise InputError(
-                f"{where} jumps between the two ends of {name}, so {name} is not periodic; "
+                f"{torn} jumps between the two ends of {name}, so {name} is not periodic; "
                 "check --periodic, --axes and --ghosts"
             )
         if stated and repeats:

@@ -1,6 +1,8 @@
 """MATLAB files. Arrays keep the shape that MATLAB shows, whatever the file's version."""
 
 import dataclasses
+import struct
+import zlib
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from turbhpc.sources.archive import hdf5
 from turbhpc.sources.archive.catalog import Catalog, Slices, Variable, kept
 from turbhpc.study.data import DataSettings
 
+_COMPRESSED, _COMPLEX = 15, 0x800
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _NUMERIC = {"double": "float64", "single": "float32", **{name: name for name in _INTEGERS}}
 
@@ -24,14 +27,34 @@ def open_catalog(path: Path, settings: DataSettings) -> Catalog:
         return Catalog(str(path), variables)
     try:
         listing = matlab.whosmat(str(path))
-    except (matlab.MatReadError, IndexError) as error:
+        imaginary = _complex_flags(path, [name for name, _, _ in listing])
+    except (matlab.MatReadError, IndexError, struct.error) as error:
         raise ValueError(error) from error
-    variables = {
-        name: Variable(shape, np.dtype(_NUMERIC[kind]), partial(_read, path, name))
-        for name, shape, kind in listing
-        if kind in _NUMERIC
-    }
+    variables = {}
+    for (name, shape, kind), is_complex in zip(listing, imaginary, strict=True):
+        if kind in _NUMERIC:
+            dtype = np.result_type(_NUMERIC[kind], *[np.complex64] * is_complex)
+            variables[name] = Variable(shape, dtype, partial(_read, path, name))
     return Catalog(str(path), variables)
+
+
+def _complex_flags(path: Path, names: list[str]) -> list[bool]:
+    """SciPy's listing leaves this out, so look at the flags that each stored array begins with."""
+    if (
+        matlab.matfile_version(str(path))[0] == 0
+    ):  # Version 4 has no flags, and its files are small.
+        return [np.iscomplexobj(kept(_load, path, name)) for name in names]
+    flags = []
+    with open(path, "rb") as file:
+        order = "<" if file.read(128).endswith(b"IM") else ">"
+        for _ in names:
+            start, head = file.tell(), file.read(4096)
+            kind, size = struct.unpack_from(f"{order}II", head)
+            if kind == _COMPRESSED:
+                head = zlib.decompressobj().decompress(head[8:], 20)
+            flags.append(bool(struct.unpack_from(f"{order}I", head, 16)[0] & _COMPLEX))
+            file.seek(start + 8 + size)
+    return flags
 
 
 def _load(path: Path, name: str) -> np.ndarray:
