@@ -66,6 +66,13 @@ def test_an_image_is_upright_on_uneven_points_and_its_png_decodes():
     np.testing.assert_allclose(decoded / 25.4, across + 8 * down[:, None], atol=0.02)
 
 
+def test_a_density_that_spans_decades_gets_logarithmic_colours():
+    x, z = np.arange(2.0), np.linspace(0, 1, 50)
+    raster = rasterise(Image(x, z, np.ones((2, 1)) * 10 ** (-4 * z)), aspect=1)
+    np.testing.assert_allclose(raster.pixels[:, 0] / 254, np.linspace(0, 1, 512), atol=0.005)
+    assert (0.5, "10⁻²") in [(round(place, 6), label) for place, label in raster.ticks]
+
+
 def test_matplotlib_draws_the_same_line_and_reads_no_label_as_mathematics():
     name = r"_$\nonsense{$"
     panel = Panel(name, Scale(name), Scale(name), [Series(name, [0, 1], [0, 1])])

@@ -20,8 +20,8 @@ def plotted(path, panel, series):
 def test_coupled_runs_need_no_analysis_beside_them_and_may_fail(capsys):
     pytest.importorskip("dedalus")
     settings = {
-        "case": "grid=16,12 rayleigh=2e4 aspect=2 spin_up=0 stop_time=4 max_dt=0.05",
-        "les": "grid=8,8 warm_up=2 spin_up=0 duration=4",
+        "case": "grid=16,12 rayleigh=2e4 aspect=2 spin_up=0 stop_time=6 max_dt=0.05",
+        "les": "grid=8,8 warm_up=2 spin_up=0 duration=6",
     }
     words = [f"--set={table}.{each}" for table in settings for each in settings[table].split()]
     assert main(["les", *words, "--model", "none", "-o", "les"]) == 0

@@ -80,6 +80,10 @@ def test_a_closure_formula_has_no_more_digits_than_its_systematic_error_warrants
     )
 
 
+def test_a_name_with_a_subscript_can_take_another():
+    assert typeset.in_indices("u0_i").latex == "{u_{0}}_{i}"
+
+
 @given(st.lists(st.sampled_from([*"\\{}$&#^_%~<>\"' a1(", r"\input", "<b>"])).map("".join))
 def test_any_name_stays_text(name):
     for math in (symbol(name), typeset.term(name, SYMBOLS), typeset.in_indices(f"D_k({name})")):

@@ -2,9 +2,9 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 from turbhpc.report.figures import Figure, Panel, Run, Scale, Series
-from turbhpc.results.text import Entry
 from turbhpc.results.typeset import Symbols, term
 
 # A term is named on the curve if it lowers the residual by this factor.
@@ -12,7 +12,7 @@ NAMED_GAIN = 1.3
 _RESIDUAL = Scale("residual", "log", least_decades=1)
 
 
-def _laws(run: Run, key: str) -> dict[str, Entry]:
+def _laws(run: Run, key: str) -> dict[str, Any]:
     """What the relations hold under this key, each labelled by its first term."""
     symbols, found = Symbols.of(run.summary), {}
     for number, relation in enumerate(run.summary["relations"], 1):
@@ -25,8 +25,9 @@ def _laws(run: Run, key: str) -> dict[str, Entry]:
 def residual_curves(run: Run) -> Iterator[Figure]:
     symbols, panels = Symbols.of(run.summary), []
     for label, curve in _laws(run, "curve").items():
-        notes = []
-        for before, step in itertools.pairwise([{"terms": [], "residual": float("inf")}, *curve]):
+        notes, nothing = [], {"terms": [], "residual": float("inf")}
+        steps: list[Any] = [nothing, *curve]
+        for before, step in itertools.pairwise(steps):
             added = [name for name in step["terms"] if name not in before["terms"]]
             gains = before["residual"] > NAMED_GAIN * step["residual"]
             notes.append(term(added[0], symbols).text if gains and len(added) == 1 else "")

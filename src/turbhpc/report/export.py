@@ -42,7 +42,7 @@ def exports(
 def csv_file(rows: Sequence[Row]) -> str:
     columns = list(dict.fromkeys(key for row in rows for key in row))
     content = io.StringIO()
-    lines = [columns, *([row.get(key) for key in columns] for row in rows)]
+    lines: list[list[Any]] = [columns, *([row.get(key) for key in columns] for row in rows)]
     csv.writer(content).writerows(map(_inert, line) for line in lines)
     return content.getvalue()
 

@@ -14,7 +14,9 @@ def equations_latex(summary: Entry) -> str:
     symbols = typeset.Symbols.of(summary)
     blocks = ["\n".join(_relation(relation, symbols)) for relation in summary["relations"]]
     blocks += ["\n".join(_formula(entry)) for entry in summary["closures"] if "formula" in entry]
-    return "\n\n".join([_PREAMBLE, *blocks]) + "\n" if blocks else ""
+    verdict = summary["verdict"].get("status", "not judged")
+    about = latex_text(f"The run is {summary['status']}, and its simulation is {verdict}.")
+    return "\n\n".join([f"{_PREAMBLE}\n% {about}", *blocks]) + "\n" if blocks else ""
 
 
 def _displayed(latex: str) -> str:

@@ -1,5 +1,6 @@
 """Every choice about how a figure looks. What is left for SVG or matplotlib is only to draw."""
 
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -110,8 +111,10 @@ def _drawing(panel: Panel, pens: list[Pen], room: float) -> Drawing:
 
 
 def _width(label: str) -> float:
-    """Superscripts are narrow."""
-    return _CHARACTER * sum(1 if character.isascii() else 0.8 for character in label)
+    """Raised digits are narrow, and signs are wide."""
+    return _CHARACTER * sum(
+        0.7 if unicodedata.category(c) == "No" else 1 if c.isascii() else 1.2 for c in label
+    )
 
 
 def _shortened(text: str, most: int) -> str:

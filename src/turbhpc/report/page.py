@@ -33,8 +33,8 @@ from turbhpc.results.folder import (
 from turbhpc.results.lock import written_by_another
 from turbhpc.results.markup import Content, bullets, sections, table, tag
 from turbhpc.results.meanfield_overview import mean_field
-from turbhpc.results.tables import summary_tables
-from turbhpc.results.text import Entry, cost_line, score
+from turbhpc.results.tables import scale_rows
+from turbhpc.results.text import Entry, cost_line, frame_count, score
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
@@ -82,7 +82,7 @@ def _parts(folder: Path, run: Run | None) -> dict[str, Content]:
     parts = overview.overview(run.summary) if run else {}
     tables: dict[str, partial[Content]] = {COUPLED: partial(coupled_tables, folder)}
     if run:
-        tables[SCALES] = partial(_scales, run.summary)
+        tables[SCALES] = partial(_scale_table, run.summary)
         tables[CLOSURES] = partial(closures, run.summary["closures"])
         tables[MEAN_FIELD] = partial(mean_field, run.summary.get("meanfield"))
     for title, calls in sources(folder, run).items():
@@ -102,13 +102,13 @@ def _outline(run: Run) -> Markup:
     domain = run.domain
     grid = " \N{MULTIPLICATION SIGN} ".join(map(str, domain.shape))
     fields, axes = ", ".join(field.name for field in domain.fields), ", ".join(domain.axis_names)
-    frames = f"{run.summary['frames']} frame{'s' * (run.summary['frames'] != 1)}"
+    frames = frame_count(run.summary)
     return tag("p", f"{frames} of {fields} on {grid} points along {axes}.", class_="remark")
 
 
-def _scales(summary: Entry) -> Content:
+def _scale_table(summary: Entry) -> Content:
     by_field: dict[str, dict[str, str]] = {}
-    for row in summary_tables(summary)["scales"]:
+    for row in scale_rows(summary.get("scales", {})):
         cell = score(row["scale"], ".3g") + " (estimated)" * row.get("extrapolated", False)
         cell += f" ({row['points']:.1f} points)" if row.get("points") else ""
         by_field.setdefault(row["field"], {})[row["along"]] = cell

@@ -12,6 +12,8 @@ from turbhpc.report.rulers import Ruler
 
 MOST_PIXELS = 512
 _LEVELS = 255
+# A positive field whose peak is this far above its median gets logarithmic colours.
+_SKEWED = 30
 # Colours at even steps. The first rises in lightness; the second is palest at its middle.
 _SEQUENTIAL = ("#0b0a2a", "#3a1772", "#8c2a7d", "#d9494f", "#f7962e", "#fbf3b0")
 _DIVERGING = ("#12366e", "#4a90c4", "#f6f4f0", "#e0795a", "#7a0c24")
@@ -56,7 +58,8 @@ def rasterise(image: Image, aspect: float) -> Raster:
     diverges = min(-low, high) > 0.25 * max(-low, high)
     if diverges:
         low, high = -max(-low, high), max(-low, high)
-    ruler = Ruler(Scale("", limits=(low, high)), (), most=5)
+    is_skewed = low > 0 and high > _SKEWED * np.median(finite)
+    ruler = Ruler(Scale("", "log" if is_skewed else "linear", limits=(low, high)), (), most=5)
     places = ruler.place(image.values).reshape(image.values.shape)
     across = _resampled(places, image.x, round(MOST_PIXELS * min(aspect, 1)))
     places = _resampled(across.T, image.y, round(MOST_PIXELS / max(aspect, 1)))[::-1]

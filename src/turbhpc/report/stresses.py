@@ -20,7 +20,7 @@ def stress_figures(run: Run) -> Iterator[Figure]:
     if not tried:
         return
     order = list(dict.fromkeys(label for trial in tried for label in trial.predicted))
-    source = f" From {len(tried[0].actual)} held-out samples of {table}."
+    source = f" From {len(tried[0].actual)} of the scored samples of {table}."
     for draw in (_distributions, _scatter, _log_errors, _by_density):
         figure = draw(tried)
         yield figure._replace(caption=figure.caption + source, order=order)

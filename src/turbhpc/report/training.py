@@ -101,12 +101,12 @@ def formula_lengths(run: Run) -> Iterator[Figure]:
 
 
 def live_scores(run: Run) -> Iterator[Figure]:
-    scored = [entry for entry in run.summary["closures"] if entry.get("history")]
+    scored = {_title(e): e["history"] for e in run.summary["closures"] if e.get("history")}
     panels = []
     for key, name in (("r2", "R²"), ("correlation", "Correlation"), ("rmsle", "RMSLE")):
         series = [
-            Series(_title(e), *([at[k] for at in e["history"]] for k in ("time", key)), "marks")
-            for e in scored
+            Series(title, [at["time"] for at in history], [at[key] for at in history], "marks")
+            for title, history in scored.items()
         ]
         panels += [Panel(name, Scale("time"), Scale(""), series)] * bool(series)
     caption = "Models from other runs, scored on each snapshot as it arrived."

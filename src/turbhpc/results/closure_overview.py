@@ -53,7 +53,7 @@ def closures(entries: Sequence[Entry]) -> Content:
         blocks.append(
             tag(
                 "details",
-                tag("summary", f"{title}: {group[0]['samples']} held-out samples"),
+                tag("summary", f"{title}: scored on {group[0]['samples']} samples"),
                 _ranking(group),
                 [*formulas, tag("p", _NOTATION, class_="remark")] if formulas else None,
                 open="" if table_of(group[0]) == unfolded else None,

@@ -65,7 +65,7 @@ def _closures(xarray: Any, closures: Sequence[Entry]) -> Iterator[Any]:
 def _diagnostics(xarray: Any, group: h5py.Group) -> Iterator[Any]:
     for field in group.get("spectra", {}):
         for axis, region, energy, *_ in read_spectra(group, field):
-            coords = {"field": [field], "axis": [axis], "region": [region]}
+            coords: dict[str, Any] = {"field": [field], "axis": [axis], "region": [region]}
             coords |= {"mode": np.arange(len(energy))}
             yield xarray.DataArray(energy[None, None, None], coords, list(coords), "spectrum")
     if picture := read_picture(group):

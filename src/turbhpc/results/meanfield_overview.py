@@ -1,7 +1,7 @@
 """A summary's mean-field budgets and fits as HTML."""
 
 from turbhpc.results import typeset
-from turbhpc.results.markup import Content, table, tag
+from turbhpc.results.markup import Content, bullets, table, tag
 from turbhpc.results.text import Entry, score
 
 
@@ -25,7 +25,8 @@ def mean_field(found: Entry | None) -> Content:
         remark = tag("p", f"Residual {left}, and {later} on held-out times.", class_="remark")
         estimates = _estimates("Term", fit["terms"], fit["stderr"])
         blocks.append(tag("div", tag("p", title), estimates, remark, class_="relation"))
-    return blocks
+    notes = bullets(found["notes"])
+    return [blocks, notes and tag("div", notes, class_="callout fair")]
 
 
 def _estimates(heading: str, values: Entry, errors: Entry) -> Content:

@@ -80,15 +80,21 @@ def fenced(inner: Math) -> Math:
     return row(operator("(", "("), inner, operator(")", ")"))
 
 
+def _base(base: Math, script: str) -> str:
+    """TeX refuses two scripts of one kind in a row."""
+    latex = base.latex.rstrip()
+    return f"{{{latex}}}" if script in latex and latex.endswith("}") else latex
+
+
 def subscript(base: Math, index: Math) -> Math:
     small = [_LOWERED.get(character) for character in index.text]
     text = base.text + ("".join(filter(None, small)) if all(small) else f"_{index.text}")
-    latex = f"{base.latex.rstrip()}_{{{index.latex}}}"
+    latex = f"{_base(base, '_')}_{{{index.latex}}}"
     return Math(latex, tag("msub", base.mathml, index.mathml), text)
 
 
 def superscript(base: Math, power: Math) -> Math:
-    latex = f"{base.latex.rstrip()}^{{{power.latex}}}"
+    latex = f"{_base(base, '^')}^{{{power.latex}}}"
     mathml = tag("msup", base.mathml, power.mathml)
     if base.mathml.startswith("<msub>"):  # The two then stand one above the other.
         inside = base.mathml[len("<msub>") : -len("</msub>")]

@@ -19,7 +19,7 @@ def summary_tables(summary: Entry) -> dict[str, list[Row]]:
         "formulas": list(_formulas(summary["closures"])),
         "meanfield": list(_mean_field(summary.get("meanfield", {}))),
         "tails": summary["verdict"].get("measures", {}).get("tails", []),
-        "scales": list(_scales(summary.get("scales", {}))),
+        "scales": list(scale_rows(summary.get("scales", {}))),
         "monitors": [
             dict(zip(history, values, strict=True))
             for values in zip(*history.values(), strict=True)
@@ -70,7 +70,7 @@ def _mean_field(found: Entry) -> Iterator[Row]:
             yield row | {key: fit.get(key) for key in ("residual", "held_out_residual")}
 
 
-def _scales(scales: Entry) -> Iterator[Row]:
+def scale_rows(scales: Entry) -> Iterator[Row]:
     for field, each in scales.get("by_field", {}).items():
         for axis, length in each["length"].items():
             yield {"field": field, "along": axis, "scale": length, "points": each["points"][axis]}

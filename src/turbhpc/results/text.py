@@ -151,9 +151,13 @@ def _closure_table(closures: Sequence[Entry]) -> list[str]:
     return lines + [f"summary.json also has the scores for {', '.join(others)}."] * bool(others)
 
 
+def frame_count(summary: Entry) -> str:
+    return f"{summary['frames']} frame{'s' * (summary['frames'] != 1)}"
+
+
 def cost_line(summary: Entry, folder: Path) -> str:
     cost = summary["cost"]
-    line = f"{summary['frames']} frames analysed"
+    line = f"{frame_count(summary)} analysed"
     if cost.get("analysis_seconds") is not None:
         line += f" in {cost['analysis_seconds']:.1f} s"
     if cost.get("solver_seconds"):
