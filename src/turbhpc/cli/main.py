@@ -1,6 +1,8 @@
 """Parse the command line, run one command, and print an error once rather than once per rank."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -55,6 +57,9 @@ def main(words: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if words is None else words
     # Ranks fill the cores already. This must be set before NumPy loads.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    # Full collections only walk the libraries' modules: a quarter of a short command's time.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     from turbhpc.parallel import Ranks
 
     ranks = None

@@ -13,7 +13,6 @@ import math
 from functools import lru_cache, singledispatch
 
 import numpy as np
-from scipy.special import hyp0f1, i0
 
 from turbhpc.grid.axes import STENCIL, Axis, ChebyshevAxis, FourierAxis, TabulatedAxis
 from turbhpc.grid.lagrange import Array, lagrange_weights
@@ -45,11 +44,13 @@ def window_weights(
 def _taper(fraction: Array) -> Array:
     """A low-pass filter of the mode's fraction of the cut-off, which is also compact in space."""
     inside = np.sqrt(np.maximum(1 - fraction**2, 0))
-    return np.where(fraction < 1, i0(KAISER * inside) / i0(KAISER), 0.0)
+    return np.where(fraction < 1, np.i0(KAISER * inside) / np.i0(KAISER), 0.0)
 
 
 @window_weights.register
 def _fourier(axis: FourierAxis, first: Array, width: Array, power: Array, max_order: int) -> Array:
+    from scipy.special import hyp0f1  # A refit never needs it.
+
     step = axis.length / axis.size
     k = axis.wavenumbers
     centre, half = (first + width / 2)[:, None] * step, width[:, None] * step / 2

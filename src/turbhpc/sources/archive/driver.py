@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from turbhpc.errors import InputError, TurbhpcError
 from turbhpc.grid.axes import DEALIAS
@@ -36,7 +37,7 @@ def analyse_archive(
 ) -> Result:
     """Run the study's analyses. Collective; `talk` adds progress to the notes that it prints."""
     started = time.perf_counter()
-    with ExitStack() as cleanup:
+    with ExitStack() as cleanup, threadpool_limits(1):  # Ranks fill the cores already.
         cleanup.callback(kept.cache_clear)
         with ranks.together():
             archive = Archive(open_catalogs(), study.data, study.fields, study.start)

@@ -108,7 +108,7 @@ def settle_axis(
     where: str,
     notes: list[str],
 ) -> StoredAxis:
-    """Work out one axis. `lines` gives, for each component by name, sampled lines without ghosts."""
+    """Work out one axis. `lines` gives each component's name and sampled lines, less ghosts."""
     ghosts = _stated_ghosts(name, settings)
     cells = range(ghosts or 0, size - (ghosts or 0))
     if len(cells) < 2:
