@@ -9,7 +9,7 @@ from turbhpc.closures.profiles import MEDIAN
 Entry = Mapping[str, Any]
 
 # score: (its heading, its format)
-_COLUMNS = {
+COLUMNS = {
     "mse": ("MSE", ".3e"),
     "rmsle": ("RMSLE", ".3f"),
     "r2": ("R^2", ".3f"),
@@ -35,10 +35,10 @@ def ranking(entries: Sequence[Entry]) -> str:
     blocks = []
     for (field, name, filter), group in itertools.groupby(sorted(entries, key=target), target):
         ranked = sorted(group, key=lambda e: (e["scores"]["mse"] is None, e["scores"]["mse"] or 0))
-        rows = [["model", *(heading for heading, _ in _COLUMNS.values())]]
+        rows = [["model", *(heading for heading, _ in COLUMNS.values())]]
         rows += [
             [f"{entry['model']} {entry['variant']}"]
-            + [number(entry["scores"].get(score), form) for score, (_, form) in _COLUMNS.items()]
+            + [number(entry["scores"].get(score), form) for score, (_, form) in COLUMNS.items()]
             for entry in ranked
         ]
         true = number(ranked[0]["scores"]["true_backscatter"], ".0%")

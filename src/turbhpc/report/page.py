@@ -7,6 +7,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from turbhpc.closures.text import number
 from turbhpc.errors import warn
 from turbhpc.report.contents import (
     CLOSURES,
@@ -34,7 +35,7 @@ from turbhpc.results.lock import written_by_another
 from turbhpc.results.markup import Content, bullets, sections, table, tag
 from turbhpc.results.meanfield_overview import mean_field
 from turbhpc.results.tables import scale_rows
-from turbhpc.results.text import Entry, cost_line, frame_count, score
+from turbhpc.results.text import Entry, cost_line, frame_count
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
@@ -109,7 +110,7 @@ def _outline(run: Run) -> Markup:
 def _scale_table(summary: Entry) -> Content:
     by_field: dict[str, dict[str, str]] = {}
     for row in scale_rows(summary.get("scales", {})):
-        cell = score(row["scale"], ".3g") + " (estimated)" * row.get("extrapolated", False)
+        cell = number(row["scale"], ".3g") + " (estimated)" * row.get("extrapolated", False)
         cell += f" ({row['points']:.1f} points)" if row.get("points") else ""
         by_field.setdefault(row["field"], {})[row["along"]] = cell
     rows = [[field, *cells.values()] for field, cells in by_field.items()]

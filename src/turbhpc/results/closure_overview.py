@@ -5,28 +5,22 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
+from turbhpc.closures.text import COLUMNS, number
 from turbhpc.results import text, typeset
 from turbhpc.results.markup import Content, breakable, table, tag
 from turbhpc.results.text import Entry
 from turbhpc.subgrid.filters import Filter
 from turbhpc.subgrid.samples import table_name
 
-# score: (its heading, its format)
-_SCORES = {
-    "mse": ("MSE", ".2e"),
-    "rmsle": ("RMSLE", ".3f"),
-    "r2": ("R²", ".3f"),
-    "correlation": ("Correlation", ".3f"),
-    "transfer_ratio": ("Transfer over true", ".2f"),
-    "backscatter": ("Backscatter", ".0%"),
-    "realisable": ("Realisable", ".0%"),
-}
 _NOTATION = (
     "D is the derivative along an axis times the cell's width along it, and repeated indices are "
     "summed. A formula with fine derivatives describes the filter, and its error includes "
     "what omitted terms may add. The others are for a solver, with errors of sampling alone."
 )
-_A_PRIORI = "These scores are a priori: they do not show how a simulation with a closure behaves."
+_A_PRIORI = (
+    "These scores are a priori: they do not show how a simulation with a closure behaves. "
+    "Transfer is the mean passed to small scales, over the true one."
+)
 
 
 def table_of(entry: Entry) -> str:
@@ -64,12 +58,13 @@ def closures(entries: Sequence[Entry]) -> Content:
 
 def _ranking(entries: Sequence[Entry]) -> Markup:
     ranked = sorted(entries, key=lambda e: (e["scores"]["mse"] is None, e["scores"]["mse"] or 0))
-    shown = {k: v for k, v in _SCORES.items() if any(k in e["scores"] for e in entries)}
+    shown = {k: v for k, v in COLUMNS.items() if any(k in e["scores"] for e in entries)}
     rows = [
-        [text.model_name(e), *(text.score(e["scores"].get(k), f) for k, (_, f) in shown.items())]
+        [text.model_name(e), *(number(e["scores"].get(k), f) for k, (_, f) in shown.items())]
         for e in ranked
     ]
-    return table(["Model", *(heading for heading, _ in shown.values())], rows)
+    headings = (name[0].upper() + name[1:].replace("^2", "²") for name, _ in shown.values())
+    return table(["Model", *headings], rows)
 
 
 def _formula(entry: Entry) -> Markup:

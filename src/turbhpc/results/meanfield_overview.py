@@ -1,8 +1,9 @@
 """A summary's mean-field budgets and fits as HTML."""
 
+from turbhpc.closures.text import number
 from turbhpc.results import typeset
 from turbhpc.results.markup import Content, bullets, table, tag
-from turbhpc.results.text import Entry, score
+from turbhpc.results.text import Entry
 
 
 def mean_field(found: Entry | None) -> Content:
@@ -20,7 +21,7 @@ def mean_field(found: Entry | None) -> Content:
         _estimates("Constant", found["constants"], found["stderr"]),
     ]
     for name, fit in found["closures"].items():
-        left, later = (score(fit[key], ".1%") for key in ("residual", "held_out_residual"))
+        left, later = (number(fit[key], ".1%") for key in ("residual", "held_out_residual"))
         title = tag("strong", f"The {name}: {' + '.join(found['closes'])} is fitted by")
         remark = tag("p", f"Residual {left}, and {later} on held-out times.", class_="remark")
         estimates = _estimates("Term", fit["terms"], fit["stderr"])

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from turbhpc.closures.text import number
 from turbhpc.results.folder import REPORT_FILE
 
 Entry = Mapping[str, Any]
@@ -131,10 +132,6 @@ def filter_name(entry: Entry) -> str:
     return f"{entry['filter']} {entry['width']}"
 
 
-def score(value: float | None, form: str) -> str:
-    return "-" if value is None else format(value, form)
-
-
 def _closure_table(closures: Sequence[Entry]) -> list[str]:
     """Each model and target once, on the first filter that it was scored on."""
     rows: dict[tuple[str, str], list[str]] = {}
@@ -142,7 +139,7 @@ def _closure_table(closures: Sequence[Entry]) -> list[str]:
     for entry in closures:
         target, model, filtered = target_name(entry), model_name(entry), filter_name(entry)
         forms = {"mse": ".2e", "r2": " .3f", "correlation": " .3f"}
-        scores = [score(entry["scores"].get(key), form) for key, form in forms.items()]
+        scores = [number(entry["scores"].get(key), form) for key, form in forms.items()]
         if rows.setdefault((target, model), [target, filtered, model, *scores])[1] != filtered:
             others[filtered] = None
     if not rows:
