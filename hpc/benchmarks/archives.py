@@ -1,57 +1,74 @@
-"""Time and memory of post-hoc runs, each in a job of its own. usage: archives.py SCRATCH_FOLDER"""
+"""Whole post-hoc commands. usage: archives.py length | cube | ranks"""
 
-import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import h5py
-import numpy as np
+import inputs
+from measure import Usage, header, python, row
+
+# The posthoc command, after which each rank reports its own CPU time.
+_TIMED = """
+import sys, time
+from turbhpc.cli import main
+code = main(["posthoc", *sys.argv[1:]])
+sys.stdout.write(f"\\nCPU {time.process_time()}\\n")
+sys.exit(code)
+"""
+RUN = Path("archive-run")
 
 
-def measure(label: str, ranks: int, *arguments: object) -> None:
-    launcher = ["mpiexec", "-n", str(ranks)] * (ranks > 1)
-    command = [*launcher, sys.executable, "-m", "turbhpc.posthoc", *map(str, arguments)]
-    started = time.perf_counter()
-    job = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(job.pid, 0)
-    print(
-        f"{label}: {time.perf_counter() - started:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} "
-        f"CPU s in all, {usage.ru_maxrss / 1024:.0f} MB on the largest rank, exit status {status}"
+def posthoc(archive: Path, *flags: str, ranks: int = 1, repeats: int = 1) -> Usage:
+    with open(archive, "rb") as file:  # The disk is not what is measured.
+        while file.read(1 << 24):
+            pass
+    command = "-c", _TIMED, archive, *flags, "-o", RUN, "--overwrite"
+    return python(*command, ranks=ranks, repeats=repeats)
+
+
+def busiest_rank(usage: Usage) -> float:
+    return max(float(line[4:]) for line in usage.output.splitlines() if line.startswith("CPU "))
+
+
+def discovery_megabytes(run: Path) -> float:
+    with h5py.File(run / "run.h5") as file:
+        return sum(dataset.nbytes for dataset in file["discovery"].values()) / 1e6
+
+
+def length() -> None:
+    posthoc(inputs.convection(1, 40))  # Kernels compile on first use.
+    header("Frames of 256x96", "CPU s", "MB", "Discovery stores, MB")
+    for count in (inputs.FRAMES, 10 * inputs.FRAMES):
+        usage = posthoc(inputs.convection(1, count), "--only", "discovery")
+        row(count, f"{usage.cpu:.1f}", f"{usage.megabytes:.0f}", f"{discovery_megabytes(RUN):.1f}")
+
+
+def cube() -> None:
+    usage = posthoc(inputs.cube(512), "--only", "subgrid", ranks=2, repeats=2)
+    header("Stresses on 2 ranks", "Wall s", "Busier rank, CPU s", "Larger rank, MB")
+    row("512^3", f"{usage.wall:.1f}", f"{busiest_rank(usage):.1f}", f"{usage.megabytes:.0f}")
+
+
+def ranks() -> None:
+    posthoc(inputs.convection(1, 40))
+    header(
+        "Archive",
+        "Wall s on 1 and 2",
+        "Ratio",
+        "Busiest rank's CPU s",
+        "Ratio",
+        "Discovery stores, MB",
     )
-
-
-def write_cube(path: Path, size: int = 512) -> None:
-    x = np.linspace(0, 2 * np.pi, size, endpoint=False)
-    with h5py.File(path, "w") as file:
-        file.update(x=x, y=x, z=x)
-        file.attrs["axes"] = "z,y,x"
-        for k, name in enumerate(["ux", "uy", "uz", "rho"], 1):
-            cube = file.create_dataset(name, (size,) * 3, "f4")
-            plane = np.outer(np.cos(k * x + 1), np.sin(3 * x + k))
-            for at, z in enumerate(x):
-                cube[at] = 2 + plane * np.sin(k * z + 0.3)
-
-
-def write_series(path: Path, frames: int) -> None:
-    """Four smooth fields, which obey no law, on 256x96 Fourier-Chebyshev points."""
-    x, t = 4 * np.arange(256) / 256, 0.01 * np.arange(frames)
-    z = np.sin(np.pi * (np.arange(96) + 0.5) / 192) ** 2
-    with h5py.File(path, "w") as file:
-        file.update(x=x, z=z, t=t)
-        for k, name in enumerate(["ux", "uz", "p", "T"], 1):
-            series = file.create_dataset(name, (frames, 256, 96), float)
-            for at, now in enumerate(t):
-                series[at] = np.exp(np.outer(np.sin(np.pi * x * k / 2 - now), np.cos(k * z + now)))
+    archives = {
+        "2560x96x260": inputs.convection(10, inputs.FRAMES),
+        "1024x384x400": inputs.paper_grid(400),
+    }
+    for name, archive in archives.items():
+        usages = [posthoc(archive, ranks=count) for count in (1, 2)]
+        pairs = [usage.wall for usage in usages], [*map(busiest_rank, usages)]
+        cells = (text for a, b in pairs for text in (f"{a:.1f}, {b:.1f}", f"{a / b:.2f}"))
+        row(name, *cells, f"{discovery_megabytes(RUN):.1f}")
 
 
 if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    data, run = folder / "benchmark.h5", ["-o", folder / "benchmark-run", "--overwrite"]
-    write_cube(data)
-    measure("stresses of a 512^3 cube, 2 ranks", 2, data, "--only", "subgrid", *run)
-    for count in 260, 2600:
-        write_series(data, count)
-        measure(f"discovery, {count} frames of 256x96", 1, data, "--only", "discovery", *run)
-    data.unlink()
+    {part.__name__: part for part in (length, cube, ranks)}[sys.argv[1]]()

@@ -1,19 +1,15 @@
 """CPU time of whole block-stress fields against NumPy, and of the sampling analysis.
 
-usage: hpc/run python hpc/benchmarks/block_stress.py [fields | samples | live | many | cube]
+usage: hpc/run python hpc/benchmarks/block_stress.py [fields | samples | live | many]
 """
 
 import argparse
-import os
 import resource
-import subprocess
-import sys
 import tempfile
-import time
-from pathlib import Path
 
 import h5py
 import numpy as np
+from measure import seconds
 
 import turbhpc
 from turbhpc.grid.axes import ChebyshevAxis, FourierAxis
@@ -23,15 +19,6 @@ from turbhpc.study import Study, load_study
 from turbhpc.subgrid.analysis import SubgridAnalysis
 from turbhpc.subgrid.fields import block_stress
 from turbhpc.subgrid.moments import stress_pairs
-
-
-def seconds(work, *arguments, repeats=1):
-    def once():
-        started = time.process_time()
-        work(*arguments)
-        return time.process_time() - started
-
-    return min(once() for _ in range(repeats))
 
 
 def numpy_stress(u):
@@ -45,9 +32,9 @@ def numpy_stress(u):
 def fields():
     for kind in (np.float32, np.float64):
         u = np.random.default_rng(0).random((3, 256, 256, 256), kind)
-        ours = seconds(block_stress, u, repeats=5)
-        transposed = seconds(block_stress, u.transpose(0, 3, 2, 1), repeats=5)
-        plain, read = seconds(numpy_stress, u, repeats=2), seconds(np.max, u, repeats=5)
+        ours = seconds(block_stress, u, repeats=20)
+        transposed = seconds(block_stress, u.transpose(0, 3, 2, 1), repeats=20)
+        plain, read = seconds(numpy_stress, u, repeats=3), seconds(np.max, u, repeats=20)
         print(
             f"256^3 {u.dtype}: {ours:.3f} s, transposed {transposed:.3f} s; NumPy takes "
             f"{plain / ours:.1f} times that, and one read 1/{ours / read:.1f} of it"
@@ -126,29 +113,8 @@ def take(analysis, frame):
     analysis.collect(frame.stamp, analysis.reduce(frame))
 
 
-def cube():
-    """The whole command on 2 ranks, on four float32 fields of 512^3 in the page cache."""
-    with tempfile.TemporaryDirectory() as folder:
-        path, rng = Path(folder, "cube.h5"), np.random.default_rng(0)
-        with h5py.File(path, "w") as file:
-            for name in ("vx", "vy", "vz", "rho"):
-                dataset = file.create_dataset(name, (512,) * 3, "f4")
-                for plane in range(512):
-                    dataset[plane] = 1 + rng.random((512, 512), np.float32)
-        flags = "--only subgrid --axes z,y,x --field u=vx,vy,vz --field rho=rho --periodic x,y"
-        flags += " --extent x=0:1 --extent y=0:1 --extent z=0:1"
-        command = ["mpiexec", "-n", "2", sys.executable, "-m", "turbhpc.posthoc", path]
-        started = time.perf_counter()
-        job = subprocess.Popen([*command, *flags.split(), "-o", Path(folder, "run")])
-        _, status, usage = os.wait4(job.pid, 0)
-        print(
-            f"exit {os.waitstatus_to_exitcode(status)}: {time.perf_counter() - started:.1f} s, "
-            f"CPU {usage.ru_utime + usage.ru_stime:.1f} s, largest rank {usage.ru_maxrss >> 10} MiB"
-        )
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (fields, samples, live, many, cube)}
+    parts = {part.__name__: part for part in (fields, samples, live, many)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", nargs="?", choices=parts, default="fields")
     parts[parser.parse_args().part]()

@@ -1,9 +1,8 @@
 """CPU time of the correlation scales and the diagnostics for one frame, beside a Dedalus step."""
 
 import logging
-import time
-from collections.abc import Callable
 
+from measure import seconds
 from threadpoolctl import threadpool_limits
 
 from turbhpc.cases.convection import build_solver
@@ -20,23 +19,16 @@ from turbhpc.study.case import CaseSettings
 REPEATS = 30
 
 
-def milliseconds(work: Callable[[], object]) -> float:
-    started = time.process_time()
-    work()
-    return 1e3 * (time.process_time() - started)
-
-
 def frame_cost(analysis: Analysis, state: SolverState, number: int) -> float:
-    state.transforms.recycle()
     frame = Frame(Stamp(number, float(number), 0, 0.01), state.capture())
     frame.fine(plain_factors(state.domain))  # In a run, another analysis has done this.
-    return milliseconds(lambda: analysis.collect(frame.stamp, analysis.reduce(frame)))
+    return 1e3 * seconds(lambda: analysis.collect(frame.stamp, analysis.reduce(frame)))
 
 
 def main() -> None:
     logging.disable(logging.INFO)
     solver = build_solver(CaseSettings(grid=(256, 96)))
-    steps = sorted(milliseconds(lambda: solver.step(0.01)) for _ in range(REPEATS))
+    steps = sorted(1e3 * seconds(lambda: solver.step(0.01)) for _ in range(REPEATS))
     print(f"Dedalus step at 256x96: {steps[REPEATS // 2]:.1f} ms")
     state = SolverState(solver, (), (), Ranks())
     for kind in (ScalesAnalysis, DiagnosticsAnalysis):

@@ -1,6 +1,8 @@
 """What the in-situ analysis adds to a Dedalus run on one rank, in CPU time.
 
 usage: hpc/run python hpc/benchmarks/insitu_overhead.py GRID STEPS [KEY=VALUE]...
+
+A 2D run starts from developed convection, since the default cadence follows the flow.
 """
 
 import logging
@@ -10,6 +12,7 @@ import time
 from pathlib import Path
 
 import h5py
+from inputs import developed_flow
 
 import turbhpc
 from turbhpc.cases.convection import build_solver
@@ -19,7 +22,10 @@ logging.disable(logging.INFO)
 
 
 def measure(grid, steps, assignments, folder):
-    study = load_study(None, [f"case.grid={grid}", *assignments], {"output": folder})
+    start = (
+        {"case.start_from": developed_flow(), "case.rayleigh": 1e8} if grid.count(",") == 1 else {}
+    )
+    study = load_study(None, [f"case.grid={grid}", *assignments], {"output": folder, **start})
     solver = build_solver(study.case)
     dt = 1 / study.case.grid[0]
     solver.step(dt)  # The first step also factorises the matrices.
@@ -50,11 +56,12 @@ def stored_bytes(folder, group):
 def main(grid, steps, *assignments):
     with tempfile.TemporaryDirectory() as scratch:
         # Compiling and loading the kernels happens once a job, whatever its length.
-        measure("32,16", 30, [], f"{scratch}/warm-up")
+        measure("64,32", 30, [], f"{scratch}/warm-up")
         result, solving, marks = measure(grid, int(steps), assignments, f"{scratch}/run")
         stored = stored_bytes(result.folder, "discovery")
     stepping = marks[2] - marks[1] - solving
     once = marks[1] - marks[0] + marks[3] - marks[2]
+    print(f"{grid}, {steps} steps", *assignments)
     print(f"solver:            {solving:.1f} s, {solving / int(steps):.3f} s a step")
     print(f"while stepping:    {stepping:.2f} s, {stepping / solving:.1%}")
     print(f"attach and finish: {once:.2f} s; in all {(stepping + once) / solving:.1%}")
