@@ -25,11 +25,11 @@ from turbhpc.results.folder import SUMMARY_FILE
 from turbhpc.sources.dedalus.schedule import STEPS_PER_FRAME
 from turbhpc.study import load_study
 
-STEPPING = {"timestepper": "RK222", "dt_slack": 0.6}
+QUICK = {"timestepper": "RK222", "dt_slack": 0.6}
 # Each flow: its settings, the grid on which it develops, and the grid on which it is analysed.
 FLOWS = {
     "2d": ({"rayleigh": 1e6, "aspect": 4}, (96, 32), (192, 64)),
-    "3d": ({"rayleigh": 1e5, "aspect": 2, "walls": "no-slip"}, (24, 24, 16), (40, 40, 28)),
+    "3d": (QUICK | {"rayleigh": 1e5, "aspect": 2, "walls": "no-slip"}, (24, 24, 16), (40, 40, 28)),
 }
 ANALYSIS = {
     "only": ["subgrid", "meanfield"],
@@ -41,7 +41,7 @@ def simulate(name: str, directory: Path) -> Path:
     (settings, coarse, fine), folder = FLOWS[name], directory / name
     start = directory / f"{name}-start"
     if not (start / STATE_FILE).exists():
-        early = STEPPING | settings | {"grid": coarse, "stop_time": 25, "max_dt": 0.1}
+        early = QUICK | settings | {"grid": coarse, "stop_time": 25, "max_dt": 0.1}
         case = load_study(options={"case": early}).case
         solver = build_solver(case)
         advance(solver, case)
@@ -49,7 +49,7 @@ def simulate(name: str, directory: Path) -> Path:
         save_state(solver, case, start)
     if not (folder / SUMMARY_FILE).exists():
         later = {"grid": fine, "start_from": str(start), "spin_up": 1, "stop_time": 7}
-        options = {"case": STEPPING | settings | later, "output": folder, "overwrite": True}
+        options = {"case": settings | later, "output": folder, "overwrite": True}
         run_case(load_study(options=ANALYSIS | options), Ranks.world())
     return folder
 

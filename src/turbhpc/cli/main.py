@@ -18,7 +18,7 @@ COMMANDS = {
     "posthoc": "analyse archived data",
     "inspect": "describe an archive and the command that would analyse it",
     "discover": "fit the equations again from a saved run",
-    "closure": "train, compare or apply subgrid closures",
+    "closure": "train, discover, compare, apply or export closures",
     "les": "run closures in coarse simulations, and judge them against a fine one",
     "report": "write a run's report.html again, and export its figures, equations and tables",
     "job": "fill in a SLURM script for a study and a site",

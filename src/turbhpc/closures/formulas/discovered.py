@@ -126,7 +126,8 @@ class Discovered(Closure):
         rough = self.fine_derivatives and fit.residual > LAW_RESIDUAL
         remarks = {
             f"the formula leaves {fit.residual:.0%} of its target, so its coefficients are a fit "
-            "to this flow and not those of the filter; a narrower filter comes closer": rough,
+            "to this flow and not those of the filter; a narrower filter or a better resolved "
+            "run comes closer": rough,
             "not even its first term is significant": not significant,
             "the search was cut short, so a better choice of terms may exist": not fit.proven,
             "with so few snapshots, its terms were chosen on strips of the domain, and its "
