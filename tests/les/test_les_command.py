@@ -7,13 +7,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 from launch import TESTS, mpirun
+from les.grids import Flow, on_grid
 
-from turbhpc import open_run
+from turbhpc import couple, open_run
+from turbhpc.cases.convection import build_solver
+from turbhpc.cases.stepping import advance
 from turbhpc.cli import main
+from turbhpc.errors import BlowUpError
 from turbhpc.les import fine
 from turbhpc.les.record import read_les
 from turbhpc.parallel import Ranks
 from turbhpc.study import load_study
+from turbhpc.study.case import CaseSettings
 
 STUDY = """
 [case]
@@ -113,6 +118,23 @@ def test_a_built_in_study_takes_a_closure(first):
     assert main([*short, f"--set=case.closure={folder / STRESS}+vreman", "-o", "closed"]) == 0
     plain, closed = (open_run(name).summary["monitors"]["mean"] for name in ("plain", "closed"))
     assert closed["kinetic_energy"] < 0.99 * plain["kinetic_energy"]
+
+
+def test_a_model_serves_a_problem_whose_fields_have_other_names(first):
+    flow = Flow((8, 8), walls=True).randomise()
+    subgrid = couple(flow.problem, first[1] / STRESS, aliases={"c": "T"})
+    before = on_grid(subgrid.tendency(flow.c))
+    flow.c["c"] *= 3
+    assert abs(before).max() > 0
+    assert np.allclose(on_grid(subgrid.tendency(flow.c)), 3 * before, atol=1e-4 * abs(before).max())
+
+
+def test_a_closure_that_runs_away_under_the_courant_rule_is_stopped():
+    case = CaseSettings(grid=(8, 8), closure="vreman")
+    solver = build_solver(case)
+    solver.state[2]["g"][0] = 200
+    with pytest.raises(BlowUpError, match="'vreman' blew up before t = 0"):
+        advance(solver, case)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ from turbhpc.study.case import CaseSettings
 
 # In free-fall units, buoyancy and the walls drive speeds near 1 + wall_speed at most.
 _BLOW_UP_FACTOR = 1e3
+# Ever shorter steps would follow a closure that drives the flow so fast, almost for ever.
+_RUNAWAY_FACTOR = 30
 _MONITORED = ("nusselt", "reynolds", "kinetic_energy")
 
 
@@ -70,6 +72,9 @@ class Monitor:
                 solver.sim_time,
             )
         crossing_rate = self._ranks.max(np.abs(self._crossings.evaluate()["g"]).max(initial=0))
+        usual = (1 + abs(case.wall_speed)) * max(case.grid) / min(1, case.aspect)
+        if self._subgrid and crossing_rate > _RUNAWAY_FACTOR * usual:
+            raise self._subgrid.blow_up()
         return Reading(
             time=float(solver.sim_time),
             nusselt=flux / conducted,

@@ -8,7 +8,7 @@ import numpy as np
 
 from turbhpc.cases.convection import build_solver
 from turbhpc.cases.layer import SUBGRID
-from turbhpc.cases.monitor import History, Reading, status
+from turbhpc.cases.monitor import History, status
 from turbhpc.cases.stepping import readings
 from turbhpc.errors import BlowUpError
 from turbhpc.grid.lagrange import Array
@@ -21,8 +21,6 @@ from turbhpc.study.closure import ClosureSettings
 
 _HISTORY = 200
 _TIMED_STEPS = 40
-# Ever shorter steps would follow a run that has become this many times faster, almost for ever.
-_RUNAWAY = 20
 
 
 class CoarseRuns:
@@ -52,10 +50,8 @@ class CoarseRuns:
 
     def _average(self, solver: Any, history: History) -> Average:
         case, times, measures = self._case, [], []
-        progress, first = Progress(self._ranks, case.stop_time), None
+        progress = Progress(self._ranks, case.stop_time)
         for reading in readings(solver, case):
-            first = first or reading
-            self._check_pace(solver, first, reading)
             history.add(reading)
             progress.update(reading.time, status(reading, solver.iteration))
             if reading.time >= case.spin_up:
@@ -63,11 +59,6 @@ class CoarseRuns:
                 state = state_of(solver)
                 measures.append(self._reference.statistics.measure(state, reading.nusselt))
         return Average(times, measures, "les.duration")
-
-    def _check_pace(self, solver: Any, first: Reading, now: Reading) -> None:
-        # At the speed of free fall, a flow crosses about as many cells in unit time as an axis has.
-        if now.crossing_rate > _RUNAWAY * max(first.crossing_rate, *self._case.grid):
-            raise BlowUpError("the flow ran away", now.time)
 
     @cached_property
     def _plain(self) -> Any:

@@ -10,7 +10,7 @@ from turbhpc.closures.planning import check_training
 from turbhpc.errors import InputError, TurbhpcError
 from turbhpc.les.averages import BLOCKS
 from turbhpc.les.coarse import CoarseRuns
-from turbhpc.les.fine import fine_snapshots
+from turbhpc.les.fine import cache_folder, fine_snapshots
 from turbhpc.les.folders import locked_folder
 from turbhpc.les.learning import Teacher, needs_training
 from turbhpc.les.models import choose, terms_of
@@ -89,6 +89,7 @@ def _check(
             f"which are les.interval = {study.les.interval:g} apart"
         )
     roles, notes = choose_roles(domain, SubgridSettings()), {}
+    fine_run = cache_folder(case, study.les).name
     for name in (name for name in names if name != NO_MODEL):
         trained = [term for term in terms_of(name) if needs_training(term, study)]
         given = [term for term in terms_of(name) if term not in trained]
@@ -97,7 +98,9 @@ def _check(
         notes[name] = choice.filter_notes()
         if not (study.closure.fluxes and any(closure.has_flux for closure in closures)):
             notes[name] += choice.flux_notes()
-        notes[name] += ["it was trained on the fine run that it is judged against"] * bool(trained)
+        cards = [model.card for part in choice.parts for _, model in part.files]
+        if trained or any(card.table == fine_run for card in cards):
+            notes[name].append("it was trained on the fine run that it is judged against")
     return notes
 
 

@@ -1,6 +1,6 @@
 """A closure's stress and fluxes as Dedalus operators, for the right sides of equations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,15 +26,17 @@ def couple(
     scalars: Sequence[str] | None = None,
     density: str | None = None,
     known: Sequence[Any] = (),
+    aliases: Mapping[str, str] | None = None,
     plugins: Sequence[str] = (),
     units: str = "",
     trace: bool = False,
 ) -> "SubgridTerms":
     """The subgrid terms of a Dedalus IVP, to be written into its equations. Collective.
 
-    `closure` is a name, a model file, or a `Closure`; a list, or text with +, sums several. The
-    fields are found among the problem's variables and `known` as `attach` finds them.
-    With `trace` the stress keeps its isotropic part, which otherwise is left to the pressure.
+    `closure` is a name, a model file or a `Closure`; a list, or text with +, sums several. Fields
+    are found among the problem's variables and `known` as `attach` finds them, after `aliases`
+    has given them the names that a model was trained with. With `trace` the stress keeps its
+    isotropic part, which otherwise is left to the pressure.
     """
     if not hasattr(problem, "time") or not hasattr(problem, "variables"):
         raise InputError("couple() takes a Dedalus IVP, before its equations are added")
@@ -42,7 +44,10 @@ def couple(
         raise InputError("couple() needs a closure, such as 'smagorinsky-dynamic' or a model file")
     candidates = [*problem.variables, *known]
     bases = max((field.domain.bases for field in candidates), key=len)
-    fields = {field.name: field for field in candidates if field.domain.bases == bases}
+    filling = [field for field in candidates if field.domain.bases == bases]
+    fields = {(aliases or {}).get(field.name, field.name): field for field in filling}
+    if len(fields) < len(filling) or not all(fields):
+        raise InputError("each field needs a name of its own; give it with dist.Field(name=...)")
     grid = Spectral(next(iter(fields.values())))
     domain = Domain(grid.axes, tuple(Field(n, len(f.tensorsig)) for n, f in fields.items()))
     wanted = {"velocity": velocity, "scalars": scalars, "density": density}
