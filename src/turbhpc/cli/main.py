@@ -38,7 +38,7 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
-def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
+def build_parser(words: Sequence[str]) -> argparse.ArgumentParser:
     parser = _Parser(prog="turbhpc", description="Equations and closures from simulations.")
     parser.add_argument("--version", action="version", version=f"turbhpc {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -65,7 +65,7 @@ def main(words: Sequence[str] | None = None) -> int:
     ranks = None
     try:
         ranks = Ranks.world().split(_COLOUR)
-        arguments = _parser(words).parse_args(words)
+        arguments = build_parser(words).parse_args(words)
         arguments.run(arguments, ranks)
     except TurbhpcError as error:
         if ranks.leads if ranks else launcher.speaks_first():
