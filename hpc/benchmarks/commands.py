@@ -20,8 +20,10 @@ solver = build_solver(CaseSettings(grid=({grid}), closure=CLOSURE))
 """
 _STEPS = "for _ in range(30): solver.step(0.004)"
 _CASE = "--set case.grid={grid} --set case.dt=0.004 --set case.spin_up=0 --set case.stop_time=0.12"
-_LES = "--set les.warm_up=0 --set les.spin_up=0 --set les.duration=0.12"
-_LES += " --set les.interval=0.02 --set les.cache={name}-fine"
+_LES = (
+    "--set case.stop_time=0.4 --set les.warm_up=0 --set les.spin_up=0 --set les.duration=0.4 "
+    "--set les.interval=0.04 --set les.cache={name}-fine"
+)
 
 COMMANDS = {
     "--help": "",
@@ -36,7 +38,8 @@ COMMANDS = {
     "discover": "{name}",
     "closure train": "{name}",
     "closure discover": "{name}",
-    "closure meanfield": "{name}",
+    "posthoc --only meanfield": "{archive} -o {name}-means --overwrite",
+    "closure meanfield": "{name}-means",
     "closure compare": "{name}",
     "closure apply": "{name}/models/{model} {frames} -o {name}-applied --overwrite",
     "report": "{name}",

@@ -1,12 +1,20 @@
 """Clocks and jobs. Times are CPU seconds unless they say otherwise."""
 
-import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from typing import NamedTuple
+
+# A process inherits its parent's peak memory, so each job gets a small parent of its own.
+_PARENT = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+if status:
+    sys.exit(os.waitstatus_to_exitcode(status))
+print("", sum(usage[:2]), time.perf_counter() - started, usage.ru_maxrss, file=sys.stderr)
+"""
 
 
 class Usage(NamedTuple):
@@ -40,16 +48,13 @@ def python(*arguments: object, ranks: int = 1, repeats: int = 1) -> Usage:
 
 
 def _job(command: list[str]) -> Usage:
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        started = time.perf_counter()
-        job = subprocess.Popen(command, stdout=output, stderr=errors)
-        _, status, usage = os.wait4(job.pid, 0)
-        wall, job.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        errors.seek(0)
-        if job.returncode:
-            raise JobError((errors.read().splitlines() or [f"exit code {job.returncode}"])[-1])
-        return Usage(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 976.6, output.read())
+    job = subprocess.run(
+        [sys.executable, "-S", "-c", _PARENT, *command], capture_output=True, text=True
+    )
+    if job.returncode:
+        raise JobError((job.stderr.splitlines() or [f"exit code {job.returncode}"])[-1])
+    cpu, wall, kibibytes = map(float, job.stderr.split()[-3:])
+    return Usage(cpu, wall, kibibytes * 1.024e-3, job.stdout)
 
 
 def row(*cells: object) -> None:

@@ -23,7 +23,7 @@ PARTS = {
     "sweep": ["sweep.py"],
     "insitu": ["insitu_overhead.py 256,96 1000"],
     "insitu-large": [
-        f"insitu_overhead.py {grid} 160 discovery.every=8" for grid in ("1024,384", "64,64,48")
+        f"insitu_overhead.py {grid} 128 discovery.every=8" for grid in ("1024,384", "64,64,48")
     ],
     "stress": ["block_stress.py fields"],
     "samples": [f"block_stress.py {part}" for part in ("samples", "live", "many")],
