@@ -107,3 +107,13 @@ def test_bad_filters_are_named():
         Filter("box", 1)
     with pytest.raises(InputError, match="3 points of x"):
         Filter("box", 4).cells(FourierAxis("x", 3, 0, 1), range(1))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("make", BOUNDED.values(), ids=BOUNDED)
+def test_on_the_thinnest_piece_every_derivative_lies_within_the_slopes_columns(kind, make):
+    axis, filter = make(24), Filter(kind, 4)
+    for anchor in range(21):
+        mean, slope, *higher = (filter.band(axis, range(anchor, anchor + 1), n) for n in range(4))
+        assert set(mean.columns.ravel()) <= set(slope.columns.ravel())
+        assert all(np.array_equal(band.columns, slope.columns) for band in higher)

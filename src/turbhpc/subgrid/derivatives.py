@@ -3,13 +3,11 @@
 import itertools
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
-from turbhpc.grid.axes import Axis
 from turbhpc.grid.lagrange import Array
-from turbhpc.subgrid.filters import Band, Filter, differentiated
+from turbhpc.subgrid.filters import Band
 from turbhpc.subgrid.moments import Moments, moments
 
 Orders = tuple[int, ...]
@@ -26,12 +24,6 @@ def derivative_column(order: int, field: str | None) -> str:
     """The samples' column for the velocity's derivatives of one order, or for a scalar's."""
     name = "gradient" if order == 1 else f"derivative{order}"
     return name if field is None else f"{name}:{field}"
-
-
-@lru_cache(maxsize=32)
-def higher_band(filter: Filter, axis: Axis, anchors: range, order: int) -> Band:
-    """It covers the same columns as the cells' slope."""
-    return differentiated(filter.source(axis), filter.cells(axis, anchors).mean, order)
 
 
 def filtered_derivatives(

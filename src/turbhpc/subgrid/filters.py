@@ -84,19 +84,29 @@ class Filter:
             raise InputError(
                 f"a filter of width {self.width} does not fit the {axis.size} points of {axis.name}"
             )
-        turns, rows = np.divmod(np.arange(anchors.start, anchors.stop, anchors.step), axis.size)
-        mean, slope, centre, width, variance = _all_cells(self, axis)
-        shift = turns * self.source(axis).size
-        return Cells(
-            Band(mean.first[rows] + shift, mean.weights[rows]),
-            Band(slope.first[rows] + shift, slope.weights[rows]),
-            centre[rows] + turns * axis.length,
-            width[rows],
-            variance[rows],
-        )
+        turns, rows = _wrapped(anchors, axis)
+        _, _, centre, width, variance = _all_cells(self, axis)
+        mean, slope = (self.band(axis, anchors, order) for order in (0, 1))
+        return Cells(mean, slope, centre[rows] + turns * axis.length, width[rows], variance[rows])
+
+    def band(self, axis: Axis, anchors: range, order: int) -> Band:
+        """Gives a filtered derivative. All orders above 0 have the same columns, on any anchors."""
+        turns, rows = _wrapped(anchors, axis)
+        first, weights = _whole_band(self, axis, order)
+        return Band(first[rows] + turns * self.source(axis).size, weights[rows])
 
 
 CUTOFF = Filter("cutoff", 1)
+
+
+def _wrapped(anchors: range, axis: Axis) -> tuple[Array, Array]:
+    return np.divmod(np.arange(anchors.start, anchors.stop, anchors.step), axis.size)
+
+
+@lru_cache(maxsize=128)
+def _whole_band(filter: Filter, axis: Axis, order: int) -> Band:
+    mean, slope, *_ = _all_cells(filter, axis)
+    return (mean, slope)[order] if order < 2 else differentiated(filter.source(axis), mean, order)
 
 
 @lru_cache(maxsize=64)

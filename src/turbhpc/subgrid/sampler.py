@@ -14,7 +14,6 @@ from turbhpc.subgrid.derivatives import (
     derivative_column,
     derivative_orders,
     filtered_derivatives,
-    higher_band,
 )
 from turbhpc.subgrid.filters import Band, Cells, Filter
 from turbhpc.subgrid.moments import moments, transport_pairs
@@ -107,10 +106,9 @@ class Sampler:
         cells = self.cells(box, filter)
         reach = self.reach(box, filter.width)
         centres = draw.anchors - [at.start for at in reach]
-        bands = [[along.mean for along in cells], [along.slope for along in cells]]
-        bands += [
-            [higher_band(filter, *along, order) for along in zip(self._axes, reach, strict=True)]
-            for order in range(2, self._derivatives(filter) + 1)
+        bands = [
+            [filter.band(*along, order) for along in zip(self._axes, reach, strict=True)]
+            for order in range(self._derivatives(filter) + 1)
         ]
         self._fill_geometry(rows, cells, centres, filter.width)
         with np.errstate(divide="ignore", invalid="ignore"):
