@@ -145,7 +145,7 @@ def search(work):
             started = time.process_time()
             optimizer.fit(table[:, :100], target[:, None])
             proven = "" if optimizer.model.Status == 2 else ", not proven"
-            cells.append(f"{time.process_time() - started:.1f} s{proven}")
+            cells.append(f"{time.process_time() - started:.3f} s{proven}")
         row(name, f"{full:.3f} s", "yes" if found.proven else "no", *cells)
 
 

@@ -107,3 +107,13 @@ def test_inspect_gives_the_flags_for_a_complex_field(options, flags, capsys):
     assert command[-4:] == ["--field", "a=psi.real", "--field", "b=psi.imag"]
     assert main(["inspect", *command[2:]]) == 0
     assert "none found" in capsys.readouterr().out
+
+
+def test_a_line_called_capital_t_may_be_the_times_or_a_temperature(capsys):
+    data = burgers()
+    savemat("a.mat", {"T": data["t"], "u": data["u"], "X": data["x"]})
+    assert main(["inspect", "a.mat"]) == 0
+    command = shlex.split(capsys.readouterr().out.splitlines()[-1])
+    assert command[-2:] == ["--coord", "t=T"]
+    assert main(command[1:]) == 0
+    assert_is_burgers(turbhpc.open_run("run"))

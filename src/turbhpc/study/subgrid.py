@@ -35,7 +35,7 @@ class SubgridSettings(Section):
     stride: PositiveInt = 3
     """With shift = false, coarse cells from one sample to the next."""
     samples: PositiveInt | None = None
-    """The most samples kept for each filter and width. Unset: what fits in 5 MB in all."""
+    """The most samples kept for each filter and width. Unset: 5 MB in all, in 3D up to 40."""
     per_snapshot: PositiveInt | None = None
     """The most samples from one snapshot, which bounds its cost. Unset: its share of samples."""
     held_out: Annotated[float, Field(gt=0, lt=1)] = 0.25

@@ -25,6 +25,8 @@ from turbhpc.subgrid.sampler import Sampler
 from turbhpc.subgrid.samples import Samples, open_samples, table_name, write_samples
 
 DEFAULT_BYTES = 5_000_000
+# In 3D that holds too few stencils to train on, so samples may take as much as two frames do.
+CUBE_FRAMES, CUBE_BYTES = 2, 40_000_000
 # The same for a run that trains when it ends.
 TRAINING_BYTES = 200_000_000
 # Beyond this many points of the fine grid, filters that need it must be asked for.
@@ -40,6 +42,11 @@ Tables = dict[tuple[Filter, bool], list[Array]]
 class Share(NamedTuple):
     tables: Tables
     lowest_density: float
+
+
+def _default_bytes(domain: Domain) -> int:
+    frames = CUBE_FRAMES * 8 * math.prod(domain.shape) * len(domain.components)
+    return max(DEFAULT_BYTES, min(frames, CUBE_BYTES) * (domain.dimension == 3))
 
 
 class SubgridAnalysis:
@@ -65,7 +72,7 @@ class SubgridAnalysis:
         self._filters = list(filters)
         weightings = (False, True) if self._roles.density and settings.favre else (False,)
         sets = [(filter, favre) for favre in weightings for filter in filters]
-        budget = TRAINING_BYTES if study.closure.train else DEFAULT_BYTES
+        budget = TRAINING_BYTES if study.closure.train else _default_bytes(domain)
         row_bytes = sum(self._sampler.row_type(filter).itemsize for filter, _ in sets)
         self._cap = settings.samples or max(1, budget // row_bytes)
         self._per_live_snapshot = self._per_snapshot = settings.per_snapshot or self._cap

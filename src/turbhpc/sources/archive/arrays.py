@@ -262,6 +262,14 @@ def _roles(catalog: Catalog, name: str, settings: DataSettings, coordinates: Coo
         raise unsettled(
             f"{what} could be stored as {orders}; say which with --axes", "--axes=ORDER"
         )
+    capital = catalog.variables.get("T")
+    is_line = capital and len(_long(capital.shape)) == 1 and max(capital.shape) in variable.shape
+    if is_line and TIME not in lengths:
+        raise unsettled(
+            f"{what} has no times, unless 'T' holds them and not a temperature; say so with "
+            "--coord t=T, or else give --axes",
+            "--coord=t=T",
+        )
     raise unsettled(
         f"{what} has no grid that fits it; give its stored order (--axes t,z,y,x) and, for each "
         "axis, its ends (--extent x=0:4) or the variable that holds its points (--coord x=NAME)",

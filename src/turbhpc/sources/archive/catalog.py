@@ -174,7 +174,12 @@ def _files(path: Path, settings: DataSettings) -> list[Path]:
         return [path]
     found = _search(path, settings)
     if not found:
-        raise InputError(f"the folder '{path}' holds no file ending in {', '.join(_MODULES)}")
+        raw = [suffix for suffix, module in _MODULES.items() if module == "raw"]
+        others = [suffix for suffix in _MODULES if suffix not in (*raw, ".txt")]
+        raise InputError(
+            f"the folder '{path}' holds no file ending in {', '.join(others)}; raw binary files "
+            f"({', '.join(raw)}) count only with --shape, --dtype and --axes"
+        )
     return found
 
 
