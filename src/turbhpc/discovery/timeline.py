@@ -51,7 +51,7 @@ class Timeline:
             self._stamps, self._frames, self._dropped = [], [], 0
             self._next = dict.fromkeys(self._durations, MARGIN)
         self._stamps.append(stamp)
-        self._frames.append(np.require(projections, float, "CW").reshape(self._shape))
+        self._frames.append(np.require(projections, float, ["C", "W"]).reshape(self._shape))
         if (self._dropped + len(self._frames)) % BATCH == 0:
             self._keep(self._kept, self._close(self._next, ended=False))
             spent = max(0, min(self._next.values()) - REACH - self._dropped)

@@ -95,8 +95,8 @@ def _synthesis(
         raise ValueError(f"{count} coefficients cannot be summed at {size} points")
     plan, reads = plan_for(size), np.arange(count)
     if periodic:
-        factors = (2j * np.pi / length * np.arange(count // 2)) ** order
-        return _Recipe(reads, plan.places, _halves(factors), True, 0), plan
+        slopes = (2j * np.pi / length * np.arange(count // 2)) ** order
+        return _Recipe(reads, plan.places, _halves(slopes), True, 0), plan
     factors = _chebyshev_factors(count, np.pi / (2 * size)) * (2 / length) ** order
     writes = plan.places[np.argsort(_evenly_in_angle(size))]
     return _Recipe(reads, writes, _halves(factors), False, order), plan
