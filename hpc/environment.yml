@@ -24,7 +24,7 @@ dependencies:
   - scikit-learn
   - safetensors
   - matplotlib-base
-  - jinja2
+  - markupsafe
   - pytest
   - pytest-timeout
   - hypothesis
@@ -35,3 +35,4 @@ dependencies:
   - editables
   - pip:
       - gurobipy
+      - import-linter

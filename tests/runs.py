@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 
 from turbhpc.discovery.rows import ROUND_OFF, Rows
-from turbhpc.results.folder import open_run_file
+from turbhpc.storage.folder import open_run_file
 
 
 def reduced(folder):

@@ -135,6 +135,17 @@ def test_a_closure_of_your_own(code, monkeypatch):
     assert type(find_closure("mixed", ["my_closures"])).__name__ == "Mixed"
 
 
+@example("docs/les.md")
+def test_a_closure_in_your_own_problem(code):
+    u, p, dye, gauge = flows.stirred_box((16, 16)).solver.state
+    names = run(code, u=u, p=p, dye=dye, tau_p=gauge, nu=0, kappa=0)
+    names["problem"].add_equation("div(u) + tau_p = 0")
+    names["problem"].add_equation("integ(p) = 0")
+    before = np.var(dye["g", 1])
+    flows.Flow(names["problem"].build_solver("RK443"), 0.02, []).run(50)
+    assert 0.5 < np.var(dye["g", 1]) / before < 0.999  # Advection alone keeps the variance.
+
+
 @example("docs/subgrid.md")
 def test_block_stresses_of_an_array(code):
     # White noise of unit variance, less the variance of its mean over 64 points.

@@ -12,11 +12,11 @@ import numpy as np
 from measure import seconds
 
 import turbhpc
+from turbhpc.closures.analysis import SubgridAnalysis
 from turbhpc.grid.axes import ChebyshevAxis, FourierAxis
 from turbhpc.grid.domain import Domain, Field, box_slices, whole
 from turbhpc.grid.frames import Frame, Stamp
 from turbhpc.study import Study, load_study
-from turbhpc.subgrid.analysis import SubgridAnalysis
 from turbhpc.subgrid.fields import block_stress
 from turbhpc.subgrid.moments import stress_pairs
 

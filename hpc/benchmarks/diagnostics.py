@@ -11,7 +11,7 @@ from turbhpc.diagnostics.lines import plain_factors
 from turbhpc.diagnostics.scales import ScalesAnalysis
 from turbhpc.grid.frames import Frame, Stamp
 from turbhpc.parallel import Ranks
-from turbhpc.pipeline.analyses import Analysis
+from turbhpc.runs.analyses import Analysis
 from turbhpc.sources.dedalus.state import SolverState
 from turbhpc.study import Study
 from turbhpc.study.case import CaseSettings

@@ -16,7 +16,7 @@ from measure import header, row
 
 from turbhpc.discovery.findings import add_findings
 from turbhpc.discovery.rows import Rows
-from turbhpc.results.folder import open_run_file
+from turbhpc.storage.folder import open_run_file
 from turbhpc.study import load_study
 
 SETTINGS = {

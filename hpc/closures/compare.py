@@ -22,7 +22,7 @@ import numpy as np
 
 from turbhpc.closures.registry import find_closure
 from turbhpc.closures.scores import Examiner, divide
-from turbhpc.results.folder import RUN_FILE, new_run_file, open_run_file
+from turbhpc.storage.folder import RUN_FILE, new_run_file, open_run_file
 from turbhpc.study import load_study
 from turbhpc.subgrid.samples import open_samples, write_samples
 

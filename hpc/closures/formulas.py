@@ -16,13 +16,13 @@ from turbhpc.cases.convection import build_solver
 from turbhpc.cases.run import run_case
 from turbhpc.cases.state import STATE_FILE, save_state
 from turbhpc.cases.stepping import advance
-from turbhpc.closures.runs import discover
 from turbhpc.closures.text import formulas
-from turbhpc.meanfield.runs import fit_terms
 from turbhpc.meanfield.text import meanfield_text
 from turbhpc.parallel import Ranks
-from turbhpc.results.folder import SUMMARY_FILE
+from turbhpc.runs.closures import discover
+from turbhpc.runs.meanfield import fit_terms
 from turbhpc.sources.dedalus.schedule import STEPS_PER_FRAME
+from turbhpc.storage.folder import SUMMARY_FILE
 from turbhpc.study import load_study
 
 QUICK = {"timestepper": "RK222", "dt_slack": 0.6}

@@ -19,7 +19,7 @@ from turbhpc.cases.run import run_case
 from turbhpc.cases.state import STATE_FILE, save_state
 from turbhpc.cases.stepping import advance, readings
 from turbhpc.parallel import Ranks
-from turbhpc.results.folder import SUMMARY_FILE
+from turbhpc.storage.folder import SUMMARY_FILE
 from turbhpc.study import Study, load_study
 
 Settings = dict[str, Any]

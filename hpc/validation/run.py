@@ -15,8 +15,8 @@ from simulations import SIMULATIONS, analysed_run, frames
 from trials import FIELDS, analyse, has_exactly, laws, noise_trials, true_laws, window_seeds
 
 from turbhpc.discovery import componentwise
-from turbhpc.pipeline.summarise import refit
 from turbhpc.regression.subsets import best_subsets
+from turbhpc.runs.summarise import refit
 
 
 def row(*cells):
@@ -119,7 +119,7 @@ def search(work):
 
     from turbhpc.discovery.library import build_libraries, component_rates, tests_of
     from turbhpc.discovery.rows import Rows
-    from turbhpc.results.folder import open_run_file
+    from turbhpc.storage.folder import open_run_file
     from turbhpc.study import Study
 
     with open_run_file(analysed_run("2d-1e8", work)) as (file, domain, _, _):

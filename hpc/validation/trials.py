@@ -3,7 +3,7 @@
 import numpy as np
 
 import turbhpc
-from turbhpc.pipeline.summarise import refit
+from turbhpc.runs.summarise import refit
 
 FIELDS = ("p", "T", "ux", "uz")
 

@@ -3,20 +3,22 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from turbhpc.version import __version__
+
 if TYPE_CHECKING:
+    from turbhpc.coupling.terms import couple
     from turbhpc.errors import InputError, TurbhpcError
-    from turbhpc.les.terms import couple
     from turbhpc.pipeline.root_rank import split
-    from turbhpc.pipeline.summarise import open_run
     from turbhpc.results.result import Result
+    from turbhpc.runs.summarise import open_run
     from turbhpc.sources.analyze import analyze
     from turbhpc.sources.dedalus.attachment import attach
 
-__version__ = "0.1.0.dev0"
 __all__ = [
     "InputError",
     "Result",
     "TurbhpcError",
+    "__version__",
     "analyze",
     "attach",
     "couple",
@@ -31,8 +33,8 @@ _HOMES = {
     "TurbhpcError": "errors",
     "analyze": "sources.analyze",
     "attach": "sources.dedalus.attachment",
-    "couple": "les.terms",
-    "open_run": "pipeline.summarise",
+    "couple": "coupling.terms",
+    "open_run": "runs.summarise",
     "split": "pipeline.root_rank",
 }
 

@@ -13,8 +13,8 @@ from turbhpc.discovery.library import build_libraries
 from turbhpc.discovery.profiles import tabulate
 from turbhpc.errors import InputError
 from turbhpc.parallel import Ranks
-from turbhpc.results.folder import open_run_file
 from turbhpc.sources.dedalus import library
+from turbhpc.storage.folder import open_run_file
 from turbhpc.study import load_study
 from turbhpc.study.case import CaseSettings
 from turbhpc.subgrid.samples import read_samples

@@ -4,10 +4,10 @@ import numpy as np
 from blocks import ArrayBlock
 
 import turbhpc
+from turbhpc.closures.analysis import SubgridAnalysis
 from turbhpc.grid.domain import Domain, Field
 from turbhpc.grid.frames import Frame, Stamp
 from turbhpc.study import load_study
-from turbhpc.subgrid.analysis import SubgridAnalysis
 from turbhpc.subgrid.moments import stress_pairs
 from turbhpc.subgrid.roles import Roles
 from turbhpc.subgrid.samples import Samples

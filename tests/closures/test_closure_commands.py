@@ -10,13 +10,13 @@ from closures.flows import analyse, turbulence
 from launch import mpirun
 
 import turbhpc
-from turbhpc.closures import runs
 from turbhpc.closures.files import load_model, read_card
 from turbhpc.closures.invariant import Invariant
-from turbhpc.closures.runs import read_comparison
 from turbhpc.errors import InputError
-from turbhpc.pipeline.summarise import summarise_run
-from turbhpc.results.folder import open_run_file
+from turbhpc.runs import closures as runs
+from turbhpc.runs.closures import read_comparison
+from turbhpc.runs.summarise import summarise_run
+from turbhpc.storage.folder import open_run_file
 from turbhpc.subgrid.fields import block_stress
 from turbhpc.subgrid.samples import read_samples
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import turbhpc
-from turbhpc.closures.runs import discover
-from turbhpc.meanfield.runs import read_budgets
+from turbhpc.runs.closures import discover
+from turbhpc.runs.meanfield import read_budgets
 
 TRUTH = {"viscosity": 0.01, "diffusivity": 0.006, "buoyancy": 1.5, "background": -1}
 

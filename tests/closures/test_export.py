@@ -8,8 +8,6 @@ from closures.flows import analyse, turbulence
 from hypothesis import given
 from hypothesis import strategies as st
 
-from turbhpc.closures import runs
-from turbhpc.closures.export.choice import chosen_models
 from turbhpc.closures.export.folder import export_models
 from turbhpc.closures.export.module import write_routines
 from turbhpc.closures.export.source import comment, identifiers
@@ -17,8 +15,10 @@ from turbhpc.closures.export.vectors import vector_text
 from turbhpc.closures.files import Model, save_model
 from turbhpc.closures.solar import Mlp, mlp_grid
 from turbhpc.errors import InputError
-from turbhpc.les import record
-from turbhpc.results.folder import open_run_file
+from turbhpc.results import les_record as record
+from turbhpc.runs import closures as runs
+from turbhpc.runs.export import chosen_models
+from turbhpc.storage.folder import open_run_file
 from turbhpc.study import load_study
 from turbhpc.subgrid.samples import read_samples
 

@@ -14,8 +14,8 @@ from turbhpc.closures.formulas.discovered import Discovered
 from turbhpc.closures.formulas.library import evaluate, products
 from turbhpc.closures.formulas.slopes import exact_slopes, listed_orders, stencil_slopes
 from turbhpc.closures.resolved import packed, transfer_driver
-from turbhpc.closures.runs import read_comparison
 from turbhpc.grid.axes import ChebyshevAxis, FourierAxis, TabulatedAxis
+from turbhpc.runs.closures import read_comparison
 from turbhpc.subgrid.fields import block_stress
 
 GRADIENT, FOURTH = "D_k(u_i)*D_k(u_j)", "D_kl(u_i)*D_kl(u_j)"

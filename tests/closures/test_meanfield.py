@@ -18,8 +18,8 @@ from turbhpc.meanfield.language import Reader
 from turbhpc.meanfield.layout import choose_layout
 from turbhpc.meanfield.planes import Profiles
 from turbhpc.meanfield.record import Record, Recording
-from turbhpc.pipeline.analyses import selected_names
 from turbhpc.pipeline.packing import pack, unpack
+from turbhpc.runs.analyses import selected_names
 from turbhpc.study import Study, load_study
 
 LAYER = Domain(

@@ -18,9 +18,9 @@ from turbhpc.cli import main
 from turbhpc.discovery.walls import WallAnalysis
 from turbhpc.parallel import Ranks
 from turbhpc.pipeline import recorder
-from turbhpc.pipeline.analyses import build_analyses
 from turbhpc.pipeline.checkpoint import Spread, checksum_of
 from turbhpc.pipeline.packing import pack, unpack
+from turbhpc.runs.analyses import build_analyses
 
 SCRIPT = Path(__file__).with_name("script.py")
 CHECKPOINT = Path("run/checkpoint.bin")

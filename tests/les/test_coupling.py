@@ -11,10 +11,10 @@ from turbhpc.cases.convection import build_solver
 from turbhpc.closures.classical import C_S, TURBULENT_PRANDTL, Smagorinsky
 from turbhpc.closures.interface import Closure, Needs
 from turbhpc.closures.resolved import central_gradient
+from turbhpc.coupling.spectral import Spectral, stacked
 from turbhpc.errors import BlowUpError
 from turbhpc.les.cutoff import Cutoff
 from turbhpc.les.oracle import drifts
-from turbhpc.les.spectral import Spectral, stacked
 from turbhpc.study.case import CaseSettings
 
 

@@ -15,8 +15,8 @@ from turbhpc.cases.stepping import advance
 from turbhpc.cli import main
 from turbhpc.errors import BlowUpError
 from turbhpc.les import fine
-from turbhpc.les.record import read_les
 from turbhpc.parallel import Ranks
+from turbhpc.results.les_record import read_les
 from turbhpc.study import load_study
 from turbhpc.study.case import CaseSettings
 

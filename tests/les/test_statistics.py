@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from les.grids import Flow
 
+from turbhpc.coupling.spectral import Spectral, stacked
 from turbhpc.les.averages import Average, errors
-from turbhpc.les.spectral import Spectral, stacked
 from turbhpc.les.statistics import Statistics
 from turbhpc.study.case import CaseSettings
 

@@ -15,7 +15,6 @@ from blocks import ArrayBlock
 
 import turbhpc
 from turbhpc.cli.main import main
-from turbhpc.closures.runs import read_comparison
 from turbhpc.discovery.relations import relation_entry
 from turbhpc.grid.axes import FourierAxis
 from turbhpc.grid.domain import Domain, Field
@@ -23,7 +22,8 @@ from turbhpc.grid.frames import Frame, Stamp
 from turbhpc.parallel import Ranks
 from turbhpc.pipeline.reduction import Reduction
 from turbhpc.report import contents, page
-from turbhpc.results.lock import RunLock
+from turbhpc.runs.closures import read_comparison
+from turbhpc.storage.lock import RunLock
 from turbhpc.study import load_study
 
 ODD_NAME = '=1+1 <img src="x"> $\\bad{$ & %'

@@ -8,12 +8,12 @@ from blocks import ArrayBlock, tilings
 from hypothesis import given
 from hypothesis import strategies as st
 
+from turbhpc.closures.analysis import SubgridAnalysis
 from turbhpc.errors import InputError, UnsupportedError
 from turbhpc.grid.axes import ChebyshevAxis, FourierAxis, TabulatedAxis
 from turbhpc.grid.domain import Component, Domain, Field
 from turbhpc.grid.frames import Frame, Stamp
 from turbhpc.study import load_study
-from turbhpc.subgrid.analysis import SubgridAnalysis
 from turbhpc.subgrid.reservoir import Reservoir, shuffled
 from turbhpc.subgrid.roles import Roles, choose_roles
 from turbhpc.subgrid.samples import read_samples

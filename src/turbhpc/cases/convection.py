@@ -80,7 +80,7 @@ def _problem(case: CaseSettings, ranks: Ranks, closure: Any, settings: ClosureSe
     layer = Layer(case, fluid.scalar, ranks)
     if closure is None:
         return layer.problem(fluid)
-    from turbhpc.les.terms import couple
+    from turbhpc.coupling.terms import couple
 
     known = _background(layer.p, fluid)
     # Where the density varies, the pressure cannot take up the stress's trace.

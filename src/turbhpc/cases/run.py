@@ -10,17 +10,17 @@ from turbhpc.cases.mesh import busy_ranks, choose_mesh
 from turbhpc.cases.monitor import History, status
 from turbhpc.cases.state import STATE_FILE, SavedState, save_state
 from turbhpc.cases.stepping import readings
+from turbhpc.coupling.models import choose, terms_of
 from turbhpc.errors import InputError
-from turbhpc.les.models import choose, terms_of
 from turbhpc.parallel import Ranks
-from turbhpc.pipeline.analyses import build_analyses
 from turbhpc.pipeline.checkpoint import Checkpoint
 from turbhpc.pipeline.interrupts import Watch
 from turbhpc.progress import Progress
-from turbhpc.results.folder import claim_folder
 from turbhpc.results.result import Result
+from turbhpc.runs.analyses import build_analyses
 from turbhpc.sources.dedalus import library
 from turbhpc.sources.dedalus.attachment import Attachment
+from turbhpc.storage.folder import claim_folder
 from turbhpc.study import Study, load_study
 from turbhpc.study.case import CaseSettings
 from turbhpc.study.subgrid import SubgridSettings

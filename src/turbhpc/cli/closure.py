@@ -77,8 +77,8 @@ def run(arguments: argparse.Namespace, ranks: Ranks) -> None:
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    from turbhpc.closures.runs import train
     from turbhpc.closures.text import ranking
+    from turbhpc.runs.closures import train
 
     # A scheduler's time limit then keeps the best weights, as Ctrl-C does.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -92,34 +92,34 @@ def _train(arguments: argparse.Namespace) -> None:
 
 
 def _discover(arguments: argparse.Namespace) -> None:
-    from turbhpc.closures.runs import discover
     from turbhpc.closures.text import formulas
+    from turbhpc.runs.closures import discover
 
     print(formulas(discover(arguments.folder, arguments.set, arguments.transfer)))
 
 
 def _meanfield(arguments: argparse.Namespace) -> None:
-    from turbhpc.meanfield.runs import fit_terms
     from turbhpc.meanfield.text import meanfield_text
+    from turbhpc.runs.meanfield import fit_terms
 
     terms = {name: given for name in _MOMENTS if (given := getattr(arguments, name))}
     print(meanfield_text(fit_terms(arguments.folder, arguments.set, {"meanfield": terms})))
 
 
 def _compare(arguments: argparse.Namespace) -> None:
-    from turbhpc.closures.runs import COMPARISON_FILE, compare
     from turbhpc.closures.text import ranking
+    from turbhpc.runs.closures import COMPARISON_FILE, compare
 
     print(ranking(compare(arguments.folder, arguments.set)))
     print(f"\nComponents, distributions and clusters: {arguments.folder / COMPARISON_FILE}")
 
 
 def _apply(arguments: argparse.Namespace) -> None:
-    from turbhpc.closures.apply import COMPARISON_FILE, FIELDS_FILE, apply_model
     from turbhpc.closures.text import distributions
-    from turbhpc.results.folder import check_free
+    from turbhpc.sources.archive.apply import COMPARISON_FILE, FIELDS_FILE, apply_model
     from turbhpc.sources.archive.archive import Archive
     from turbhpc.sources.archive.catalog import open_catalogs
+    from turbhpc.storage.folder import check_free
     from turbhpc.study import load_study
 
     # A study's own output is a run's folder, not ours.
@@ -134,8 +134,8 @@ def _apply(arguments: argparse.Namespace) -> None:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    from turbhpc.closures.export.choice import chosen_models
     from turbhpc.closures.export.folder import export_models
+    from turbhpc.runs.export import chosen_models
 
     models = chosen_models(arguments.folder, arguments.model, arguments.set)
     module, check, vectors = export_models(models, arguments.output, arguments.overwrite)

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, ranks: Ranks) -> None:
-    from turbhpc.pipeline.summarise import refit
+    from turbhpc.runs.summarise import refit
 
     options = {"discovery.method": arguments.method} if arguments.method else {}
     ranks.on_leader(lambda: print(refit(arguments.folder, arguments.set, options)))

@@ -4,12 +4,12 @@ import argparse
 import platform
 import sys
 
-from turbhpc import __version__
 from turbhpc.cli.main import GIVEN_ENVIRONMENT
 from turbhpc.errors import InputError, TurbhpcError
 from turbhpc.jobs.doctor import examine
 from turbhpc.jobs.templates import split_command
 from turbhpc.parallel import Ranks, mpi_library
+from turbhpc.version import __version__
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

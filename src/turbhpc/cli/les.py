@@ -29,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, ranks: Ranks) -> None:
     from turbhpc.les.compare import compare
-    from turbhpc.les.record import tables
     from turbhpc.report.page import refresh_report
+    from turbhpc.results.les_record import tables
     from turbhpc.study import load_study
 
     flags = {

@@ -10,8 +10,9 @@ import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
-from turbhpc import __version__, launcher
+from turbhpc import launcher
 from turbhpc.errors import InputError, TurbhpcError
+from turbhpc.version import __version__
 
 COMMANDS = {
     "insitu": "analyse a built-in simulation or an ADIOS2 stream while it runs",

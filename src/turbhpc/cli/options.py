@@ -50,7 +50,7 @@ def study_from(
     arguments: argparse.Namespace, ranks: Ranks, options: dict[str, Any] | None = None
 ) -> "Study":
     """The study that the command line asks for, read once and checked before any work starts."""
-    from turbhpc.results.folder import check_free
+    from turbhpc.storage.folder import check_free
     from turbhpc.study import load_study
 
     flags = {key: getattr(arguments, key) for key in ("output", "overwrite", "only")}

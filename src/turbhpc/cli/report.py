@@ -27,12 +27,12 @@ def run(arguments: argparse.Namespace, ranks: Ranks) -> None:
 
 
 def _write(arguments: argparse.Namespace) -> None:
-    from turbhpc.les.record import LES_FILE
-    from turbhpc.pipeline.summarise import open_run
     from turbhpc.report.export import exports
     from turbhpc.report.page import page
-    from turbhpc.results.folder import REPORT_FILE, RUN_FILE, claim_folder, write_file
-    from turbhpc.results.lock import check_unlocked
+    from turbhpc.results.les_record import LES_FILE
+    from turbhpc.runs.summarise import open_run
+    from turbhpc.storage.folder import REPORT_FILE, RUN_FILE, claim_folder, write_file
+    from turbhpc.storage.lock import check_unlocked
 
     kinds, folder = _kinds(arguments.export), arguments.folder
     if arguments.output is None:

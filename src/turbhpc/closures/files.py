@@ -15,7 +15,7 @@ from turbhpc.closures.interface import Closure
 from turbhpc.closures.profiles import Profile
 from turbhpc.closures.registry import find_closure
 from turbhpc.errors import InputError, require
-from turbhpc.results.folder import replacing
+from turbhpc.storage.folder import replacing
 from turbhpc.subgrid.filters import CellKind, Filter
 from turbhpc.subgrid.samples import Samples, table_name
 

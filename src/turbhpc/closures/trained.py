@@ -1,5 +1,6 @@
 """The models under RUN/models/, as the summary shows them. Only their cards are read."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import h5py
 from turbhpc.closures.files import MODELS, SUFFIX, Card, fingerprint, read_card
 from turbhpc.errors import InputError
 from turbhpc.grid.domain import Domain
+from turbhpc.storage.folder import COMPARISON_FILE
 from turbhpc.study import Study
 from turbhpc.subgrid.samples import open_samples
 
@@ -47,3 +49,16 @@ def list_models(group: h5py.Group, domain: Domain, study: Study, summary: dict[s
     summary["notes"] = [note for note in summary["notes"] if note not in earlier] + notes
     if notes:
         summary["subgrid"]["model_notes"] = notes
+
+
+def current_comparison(
+    folder: Path, file: h5py.File, domain: Domain, held_out: float
+) -> dict[str, Any] | None:
+    """What `closure compare` last wrote, unless the run has been replaced since."""
+    path = folder / COMPARISON_FILE
+    if not path.is_file():
+        return None
+    content = json.loads(path.read_text(encoding="utf-8"))
+    dataset = file.get(f"subgrid/{content['table']}")
+    now = dataset and fingerprint(open_samples(dataset, domain), held_out)
+    return content if now == content["fingerprint"] else None

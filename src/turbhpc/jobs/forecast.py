@@ -8,8 +8,8 @@ from turbhpc.cases.mesh import busy_ranks, choose_mesh, largest_block, largest_s
 from turbhpc.cases.run import check_case, completed
 from turbhpc.grid.domain import Domain
 from turbhpc.grid.frames import RING
-from turbhpc.pipeline.analyses import build_analyses
 from turbhpc.pipeline.checkpoint import Checkpoint
+from turbhpc.runs.analyses import build_analyses
 from turbhpc.study import Study
 
 # Fitted to the peak resident memory of the built-in cases, which is mostly matrix factors.

@@ -1,1 +1,1 @@
-"""Large-eddy simulation: closures inside a Dedalus solver, judged against a fine run."""
+"""Coarse runs with closures, judged against a filtered fine run."""

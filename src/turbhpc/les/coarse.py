@@ -10,11 +10,11 @@ from turbhpc.cases.convection import build_solver
 from turbhpc.cases.layer import SUBGRID
 from turbhpc.cases.monitor import History, status
 from turbhpc.cases.stepping import readings
+from turbhpc.coupling.spectral import stacked
 from turbhpc.errors import BlowUpError
 from turbhpc.grid.lagrange import Array
 from turbhpc.les.averages import Average, errors
 from turbhpc.les.reference import Reference
-from turbhpc.les.spectral import stacked
 from turbhpc.progress import Progress
 from turbhpc.study.case import CaseSettings
 from turbhpc.study.closure import ClosureSettings

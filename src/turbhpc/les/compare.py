@@ -7,17 +7,17 @@ from typing import Any
 
 from turbhpc.cases.convection import case_domain, case_fluid
 from turbhpc.closures.planning import check_training
+from turbhpc.coupling.models import choose, terms_of
 from turbhpc.errors import InputError, TurbhpcError
 from turbhpc.les.averages import BLOCKS
 from turbhpc.les.coarse import CoarseRuns
 from turbhpc.les.fine import cache_folder, fine_snapshots
 from turbhpc.les.folders import locked_folder
 from turbhpc.les.learning import Teacher, needs_training
-from turbhpc.les.models import choose, terms_of
-from turbhpc.les.record import BASELINES, FORMAT, LES_FILE, MODELS, NO_MODEL, write_les
 from turbhpc.les.reference import Reference
 from turbhpc.parallel import Ranks
 from turbhpc.progress import Progress
+from turbhpc.results.les_record import BASELINES, FORMAT, LES_FILE, MODELS, NO_MODEL, write_les
 from turbhpc.sources.dedalus import library
 from turbhpc.study import Study
 from turbhpc.study.case import FEWEST_POINTS, CaseSettings

@@ -5,10 +5,10 @@ It makes the training samples, the first state and the statistics that coarse ru
 
 import numpy as np
 
+from turbhpc.coupling.spectral import Spectral
 from turbhpc.errors import InputError
 from turbhpc.grid.axes import DEALIAS, apply_matrix
 from turbhpc.grid.lagrange import Array
-from turbhpc.les.spectral import Spectral
 from turbhpc.parallel import Exchange
 from turbhpc.subgrid.moments import transport_pairs
 

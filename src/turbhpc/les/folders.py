@@ -5,8 +5,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from turbhpc.parallel import Ranks
-from turbhpc.results.folder import claim_folder
-from turbhpc.results.lock import RunLock
+from turbhpc.storage.folder import claim_folder
+from turbhpc.storage.lock import RunLock
 
 
 @contextmanager

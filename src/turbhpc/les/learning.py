@@ -11,7 +11,7 @@ from turbhpc.closures.interface import Closure
 from turbhpc.closures.matching import describe
 from turbhpc.closures.registry import find_closure
 from turbhpc.closures.scores import SCORED
-from turbhpc.les.models import is_file
+from turbhpc.coupling.models import is_file
 from turbhpc.les.reference import Reference
 from turbhpc.study import Study
 from turbhpc.subgrid.samples import Samples

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from turbhpc.cases.convection import build_solver
+from turbhpc.coupling.spectral import Spectral
 from turbhpc.errors import InputError
 from turbhpc.grid.lagrange import Array
 from turbhpc.les.coarse import set_state, state_of
 from turbhpc.les.cutoff import Cutoff
-from turbhpc.les.spectral import Spectral
 from turbhpc.study.case import CaseSettings
 
 

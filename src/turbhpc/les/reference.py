@@ -9,12 +9,12 @@ from turbhpc.cases.convection import case_domain, case_fluid
 from turbhpc.cases.layer import Layer
 from turbhpc.cases.monitor import evaluate_means
 from turbhpc.cases.state import SavedState
+from turbhpc.coupling.cells import Cells
+from turbhpc.coupling.spectral import Spectral
 from turbhpc.grid.domain import box_slices
 from turbhpc.grid.lagrange import Array
 from turbhpc.les.averages import Average
-from turbhpc.les.cells import Cells
 from turbhpc.les.cutoff import Cutoff
-from turbhpc.les.spectral import Spectral
 from turbhpc.les.statistics import Statistics
 from turbhpc.parallel import Ranks
 from turbhpc.study.case import CaseSettings

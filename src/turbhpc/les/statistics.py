@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from turbhpc.coupling.spectral import Polynomials, Spectral
 from turbhpc.grid.lagrange import Array
-from turbhpc.les.spectral import Polynomials, Spectral
 from turbhpc.study.case import CaseSettings
 
 Measures = dict[str, Any]

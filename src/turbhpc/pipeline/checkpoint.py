@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from turbhpc import __version__
 from turbhpc.errors import InputError, TurbhpcError
 from turbhpc.parallel import Ranks
 from turbhpc.pipeline.packing import pack, unpack
-from turbhpc.results.folder import CHECKPOINT_FILE, check_format, partial_name, put_in_place
-from turbhpc.results.lock import check_unlocked
+from turbhpc.storage.folder import CHECKPOINT_FILE, check_format, partial_name, put_in_place
+from turbhpc.storage.lock import check_unlocked
 from turbhpc.study import Study
+from turbhpc.version import __version__
 
 FORMAT = 1
 

@@ -8,12 +8,12 @@ from typing import Any
 from turbhpc.errors import TurbhpcError, warn
 from turbhpc.grid.domain import Domain
 from turbhpc.grid.frames import Stamp
-from turbhpc.pipeline.analyses import Analysis
 from turbhpc.pipeline.packing import pack, unpack
-from turbhpc.pipeline.summarise import summarise_run
-from turbhpc.results.folder import CHECKPOINT_FILE, claim_folder, new_run_file
-from turbhpc.results.lock import RunLock
 from turbhpc.results.result import Result
+from turbhpc.runs.analyses import Analysis
+from turbhpc.runs.summarise import summarise_run
+from turbhpc.storage.folder import CHECKPOINT_FILE, claim_folder, new_run_file
+from turbhpc.storage.lock import RunLock
 from turbhpc.study import Study
 
 Shares = dict[tuple[Stamp, str], Any]
@@ -93,7 +93,7 @@ class Recorder:
             result = summarise_run(self._folder)
             trains = self._study.closure.train and "subgrid" in self._analyses
             if trains and status["status"] == "complete":
-                from turbhpc.closures.runs import train_at_end
+                from turbhpc.runs.closures import train_at_end
 
                 result = train_at_end(self._folder)
         finally:

@@ -8,11 +8,11 @@ from turbhpc.compiled import memory
 from turbhpc.grid.domain import Domain
 from turbhpc.grid.frames import Frame, Stamp
 from turbhpc.parallel import Ranks
-from turbhpc.pipeline.analyses import build_analyses
 from turbhpc.pipeline.checkpoint import Checkpoint
 from turbhpc.pipeline.recorder import Recorder, Shares
 from turbhpc.pipeline.root_rank import RemoteRecorder, has_own_rank
 from turbhpc.results.result import Result
+from turbhpc.runs.analyses import build_analyses
 from turbhpc.study import Study
 
 # If a merge fails, the ranks above it in the tree wait for ever, and the job must be aborted.

@@ -10,9 +10,9 @@ from typing import Any
 from turbhpc.errors import InputError, TurbhpcError
 from turbhpc.grid.domain import Domain
 from turbhpc.parallel import Channel, Ranks
-from turbhpc.pipeline.analyses import build_analyses
 from turbhpc.pipeline.interrupts import ignore_signals
 from turbhpc.pipeline.recorder import Recorder, Shares
+from turbhpc.runs.analyses import build_analyses
 from turbhpc.study import Study
 
 # Set on the leading worker. A script calls split() and attach() with no object between them.

@@ -10,8 +10,8 @@ import numpy as np
 from turbhpc.errors import warn
 from turbhpc.report import budgets, coupled, equations, flow, stresses, training
 from turbhpc.report.figures import Figure, Run
-from turbhpc.results.folder import open_run_file
 from turbhpc.results.text import Entry
+from turbhpc.storage.folder import open_run_file
 from turbhpc.study import load_study
 
 SCALES, CLOSURES, MEAN_FIELD, COUPLED = "Scales", "Closures", "Mean field", "Coupled runs"

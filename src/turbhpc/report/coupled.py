@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from turbhpc.les.record import read_les
 from turbhpc.report.figures import Figure, Panel, Scale, Series, Style
 from turbhpc.report.flow import MONITORS
 from turbhpc.results import typeset
+from turbhpc.results.les_record import read_les
 from turbhpc.results.markup import Content, bullets, table, tag
 from turbhpc.results.tables import Row
 from turbhpc.results.text import Entry

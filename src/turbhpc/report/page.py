@@ -24,18 +24,18 @@ from turbhpc.report.figures import Run
 from turbhpc.report.svg import figure_html
 from turbhpc.results import overview
 from turbhpc.results.closure_overview import closures
-from turbhpc.results.folder import (
+from turbhpc.results.markup import Content, bullets, sections, table, tag
+from turbhpc.results.meanfield_overview import mean_field
+from turbhpc.results.tables import scale_rows
+from turbhpc.results.text import Entry, cost_line, frame_count
+from turbhpc.storage.folder import (
     REPORT_FILE,
     SUMMARY_FILE,
     read_summary,
     write_file,
     write_summary,
 )
-from turbhpc.results.lock import written_by_another
-from turbhpc.results.markup import Content, bullets, sections, table, tag
-from turbhpc.results.meanfield_overview import mean_field
-from turbhpc.results.tables import scale_rows
-from turbhpc.results.text import Entry, cost_line, frame_count
+from turbhpc.storage.lock import written_by_another
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 

@@ -1,18 +1,16 @@
 """Figures from what training and comparing closures have saved."""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
 
-from turbhpc.closures.files import fingerprint, read_card
+from turbhpc.closures.files import read_card
+from turbhpc.closures.trained import current_comparison
 from turbhpc.errors import InputError
 from turbhpc.report.figures import Figure, Panel, Run, Scale, Series
 from turbhpc.report.trials import best_trained
-from turbhpc.results.folder import COMPARISON_FILE
 from turbhpc.results.text import Entry, filter_name, model_name, target_name
-from turbhpc.subgrid.samples import open_samples
 
 
 def _title(entry: Entry) -> str:
@@ -25,15 +23,10 @@ def _counted(label: str, count: int) -> Scale:
 
 
 def clusters(run: Run) -> Iterator[Figure]:
-    path = run.folder / COMPARISON_FILE
-    if not path.is_file():
+    content = current_comparison(run.folder, run.file, run.domain, run.study.subgrid.held_out)
+    if not content:
         return
-    content = json.loads(path.read_text(encoding="utf-8"))
     table, entries = content["table"], content["closures"]
-    dataset, held_out = run.file.get(f"subgrid/{table}"), run.study.subgrid.held_out
-    now = dataset and fingerprint(open_samples(dataset, run.domain), held_out)
-    if now != content["fingerprint"]:  # It is from a run that was overwritten.
-        return
     plain = [e for e in entries if not (e["variant"] or "field" in e or "file" in e)]
     shown = [e for e in plain if e["model"] in ("gradient", "smagorinsky")]
     parts = {

@@ -1,1 +1,1 @@
-"""The run's folder and the result that users see."""
+"""The result that users see: as text, typeset and in tables."""

@@ -10,9 +10,9 @@ import numpy as np
 from turbhpc.diagnostics.picture import read_picture
 from turbhpc.diagnostics.verdict import read_spectra
 from turbhpc.errors import require
-from turbhpc.results.folder import open_run_file
 from turbhpc.results.tables import Row, monitor_history, summary_tables
 from turbhpc.results.text import Entry, equation_text
+from turbhpc.storage.folder import open_run_file
 
 
 def run_dataset(summary: Entry, folder: Path) -> Any:

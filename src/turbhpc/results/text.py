@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from turbhpc.closures.text import number
-from turbhpc.results.folder import REPORT_FILE
+from turbhpc.storage.folder import REPORT_FILE
 
 Entry = Mapping[str, Any]
 

@@ -8,7 +8,7 @@ from turbhpc.closures.export.source import identifiers
 from turbhpc.closures.export.vectors import check_program, expected, trial_samples, vector_text
 from turbhpc.closures.files import Model
 from turbhpc.errors import InputError
-from turbhpc.results.folder import claim_folder, replacing
+from turbhpc.storage.folder import claim_folder, replacing
 
 
 def export_models(models: Sequence[Model], output: str, overwrite: bool = False) -> list[Path]:

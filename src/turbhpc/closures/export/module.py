@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from turbhpc import __version__
 from turbhpc.closures.classical import Gradient, Smagorinsky, Vreman
 from turbhpc.closures.export import algebraic, networks
 from turbhpc.closures.export.routine import Routine
@@ -16,6 +15,7 @@ from turbhpc.closures.registry import key, known_closures
 from turbhpc.closures.solar import Cnn, Mlp
 from turbhpc.closures.spectral import SpectralInvariant
 from turbhpc.errors import InputError
+from turbhpc.version import __version__
 
 # By exact type: a subclass may predict something else.
 _WRITERS: dict[type[Closure], Callable[[Routine, Any], None]] = {

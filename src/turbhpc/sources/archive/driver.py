@@ -16,14 +16,14 @@ from turbhpc.grid.axes import DEALIAS
 from turbhpc.grid.domain import Box, Domain, whole
 from turbhpc.grid.frames import RING, Frame, Stamp, ring_positions
 from turbhpc.parallel import Ranks
-from turbhpc.pipeline.analyses import Analysis
 from turbhpc.pipeline.reduction import Reduction
 from turbhpc.progress import Progress
-from turbhpc.results.folder import claim_folder
 from turbhpc.results.result import Result
+from turbhpc.runs.analyses import Analysis
 from turbhpc.sources.archive.archive import Archive
 from turbhpc.sources.archive.block import ReadBlock, cut_along
 from turbhpc.sources.archive.catalog import Catalog, kept
+from turbhpc.storage.folder import claim_folder
 from turbhpc.study import Study
 
 OCCASIONAL_FRAMES = 32

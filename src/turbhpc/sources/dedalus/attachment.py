@@ -15,11 +15,11 @@ from turbhpc.parallel import Ranks
 from turbhpc.pipeline.checkpoint import Checkpoint, Spread, write_checkpoint
 from turbhpc.pipeline.interrupts import Watch
 from turbhpc.pipeline.reduction import Reduction
-from turbhpc.results.folder import CHECKPOINT_FILE
 from turbhpc.results.result import Result
 from turbhpc.sources.dedalus import restart
 from turbhpc.sources.dedalus.schedule import Bursts, next_occasion
 from turbhpc.sources.dedalus.state import SolverState, StateBlock
+from turbhpc.storage.folder import CHECKPOINT_FILE
 from turbhpc.study import load_study
 from turbhpc.study.loading import StudySource
 

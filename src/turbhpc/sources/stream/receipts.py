@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 from turbhpc.errors import InputError
-from turbhpc.results.folder import replacing
+from turbhpc.storage.folder import replacing
 
 
 class Receipts:

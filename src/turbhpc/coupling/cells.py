@@ -10,10 +10,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from turbhpc.compiled.memory import reusable
+from turbhpc.coupling.spectral import Spectral
 from turbhpc.grid.axes import Axis, TabulatedAxis, apply_matrix
 from turbhpc.grid.domain import Component, Domain, box_shape
 from turbhpc.grid.lagrange import Array, lagrange_weights
-from turbhpc.les.spectral import Spectral
 from turbhpc.parallel import Exchange
 from turbhpc.subgrid.derivatives import derivative_column, derivative_orders
 from turbhpc.subgrid.filters import Filter

@@ -15,7 +15,7 @@ _REGISTRY = {
     "scales": ("discovery", "turbhpc.diagnostics.scales", "ScalesAnalysis"),
     "discovery": ("discovery", "turbhpc.discovery.analysis", "WindowAnalysis"),
     "walls": ("discovery", "turbhpc.discovery.walls", "WallAnalysis"),
-    "subgrid": ("subgrid", "turbhpc.subgrid.analysis", "SubgridAnalysis"),
+    "subgrid": ("subgrid", "turbhpc.closures.analysis", "SubgridAnalysis"),
     "meanfield": ("meanfield", "turbhpc.meanfield.analysis", "MeanFieldAnalysis"),
     "diagnostics": ("diagnostics", "turbhpc.diagnostics.analysis", "DiagnosticsAnalysis"),
 }

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from turbhpc.coupling.spectral import Spectral
 from turbhpc.grid.axes import DEALIAS
 from turbhpc.grid.lagrange import Array
-from turbhpc.les.spectral import Spectral
 from turbhpc.subgrid.moments import transport_pairs
 
 

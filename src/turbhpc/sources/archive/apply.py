@@ -22,8 +22,8 @@ from turbhpc.closures.matching import (
 )
 from turbhpc.errors import InputError
 from turbhpc.grid.domain import Box, box_shape
-from turbhpc.results.folder import claim_folder, replacing
 from turbhpc.sources.archive.archive import Archive
+from turbhpc.storage.folder import claim_folder, replacing
 from turbhpc.study import Study
 from turbhpc.subgrid.filters import Filter
 from turbhpc.subgrid.region import check_density

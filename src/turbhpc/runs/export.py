@@ -9,12 +9,12 @@ from turbhpc.closures.formulas.discovered import Discovered
 from turbhpc.closures.matching import describe
 from turbhpc.closures.planning import chosen_table
 from turbhpc.closures.registry import find_closure
-from turbhpc.closures.runs import Table, opened_samples
 from turbhpc.closures.scores import SCORED
 from turbhpc.closures.trained import own_cards
 from turbhpc.errors import InputError
-from turbhpc.les.record import MODELS as LES_MODELS
-from turbhpc.results.folder import RUN_FILE
+from turbhpc.results.les_record import MODELS as LES_MODELS
+from turbhpc.runs.closures import Table, opened_samples
+from turbhpc.storage.folder import RUN_FILE
 
 
 def chosen_models(folder: Path, name: str, assignments: Sequence[str] = ()) -> list[Model]:

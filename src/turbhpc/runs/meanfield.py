@@ -15,7 +15,7 @@ from turbhpc.meanfield.fitting import check_terms
 from turbhpc.meanfield.layout import Layout, choose_layout
 from turbhpc.meanfield.record import Record
 from turbhpc.report.page import publish
-from turbhpc.results.folder import open_run_file, read_summary
+from turbhpc.storage.folder import open_run_file, read_summary
 from turbhpc.study import Study, load_study
 from turbhpc.study.meanfield import GATHERING_KEYS
 

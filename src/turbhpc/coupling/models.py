@@ -12,12 +12,12 @@ from turbhpc.closures.files import SUFFIX, Model, load_model
 from turbhpc.closures.interface import Closure
 from turbhpc.closures.matching import check_grid, check_layout
 from turbhpc.closures.registry import find_closure, key
+from turbhpc.coupling.cells import Cells
+from turbhpc.coupling.dynamic import Dynamic
+from turbhpc.coupling.spectral import Spectral
 from turbhpc.errors import InputError
 from turbhpc.grid.domain import Domain, box_shape
 from turbhpc.grid.lagrange import Array
-from turbhpc.les.cells import Cells
-from turbhpc.les.dynamic import Dynamic
-from turbhpc.les.spectral import Spectral
 from turbhpc.subgrid.filters import CUTOFF, Filter
 from turbhpc.subgrid.moments import stress_pairs
 from turbhpc.subgrid.roles import Roles

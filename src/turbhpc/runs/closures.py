@@ -21,19 +21,19 @@ from turbhpc.closures.matching import describe
 from turbhpc.closures.planning import check_training, chosen_table, matching_tables
 from turbhpc.closures.registry import DEFAULT, key
 from turbhpc.closures.scores import SCORED, Examiner, divide, fitted
-from turbhpc.closures.trained import list_models, own_cards
+from turbhpc.closures.trained import current_comparison, list_models, own_cards
 from turbhpc.errors import InputError, TurbhpcError
 from turbhpc.grid.domain import Domain
-from turbhpc.pipeline.summarise import summarise_run
 from turbhpc.report.page import publish
-from turbhpc.results.folder import (
+from turbhpc.results.result import Result
+from turbhpc.runs.summarise import summarise_run
+from turbhpc.storage.folder import (
     COMPARISON_FILE,
     SUMMARY_FILE,
     open_run_file,
     read_summary,
     replacing,
 )
-from turbhpc.results.result import Result
 from turbhpc.study import Study, load_study
 from turbhpc.subgrid.samples import Samples, open_samples
 
@@ -203,14 +203,9 @@ def compare(folder: Path, assignments: Sequence[str] = ()) -> list[dict[str, Any
 
 def read_comparison(folder: Path) -> list[dict[str, Any]]:
     """What `compare` last wrote, or nothing if the run has been replaced since."""
-    path = folder / COMPARISON_FILE
-    if not path.is_file():
-        return []
-    content = json.loads(path.read_text(encoding="utf-8"))
     with open_run_file(folder) as (file, domain, study, _):
-        dataset = file.get(f"subgrid/{content['table']}")
-        now = dataset and fingerprint(open_samples(dataset, domain), study["subgrid"]["held_out"])
-    return content["closures"] if now == content["fingerprint"] else []
+        content = current_comparison(folder, file, domain, study["subgrid"]["held_out"])
+    return content["closures"] if content else []
 
 
 def _comparable(card: Card, table: Table) -> bool:

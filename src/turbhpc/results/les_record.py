@@ -7,7 +7,7 @@ from typing import Any
 
 from turbhpc.closures.text import aligned
 from turbhpc.errors import InputError
-from turbhpc.results.folder import check_format, replacing
+from turbhpc.storage.folder import check_format, replacing
 
 FORMAT = 1
 LES_FILE = "les.json"

@@ -10,16 +10,16 @@ from threadpoolctl import threadpool_limits
 
 from turbhpc.errors import InputError, UnsupportedError
 from turbhpc.grid.domain import Domain
-from turbhpc.pipeline.analyses import analysis_class, selected_names
 from turbhpc.report.page import publish
-from turbhpc.results.folder import (
+from turbhpc.results.result import Result
+from turbhpc.runs.analyses import analysis_class, selected_names
+from turbhpc.storage.folder import (
     FORMAT,
     RUN_FILE,
     SUMMARY_FILE,
     open_run_file,
     read_summary,
 )
-from turbhpc.results.result import Result
 from turbhpc.study import Study, load_study
 from turbhpc.study.discovery import SAMPLING_KEYS
 

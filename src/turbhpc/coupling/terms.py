@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from turbhpc.closures.interface import Closure
+from turbhpc.coupling.models import Term, Transport, choose, terms_of
+from turbhpc.coupling.spectral import Spectral, stacked
 from turbhpc.errors import BlowUpError, InputError, warn
 from turbhpc.grid.domain import Domain, Field
 from turbhpc.grid.lagrange import Array
-from turbhpc.les.models import Term, Transport, choose, terms_of
-from turbhpc.les.spectral import Spectral, stacked
 from turbhpc.sources.dedalus import library
 from turbhpc.study import load_study
 from turbhpc.subgrid.moments import transport_pairs

@@ -13,11 +13,11 @@ from typing import Any
 
 import h5py
 
-from turbhpc import __version__
 from turbhpc.errors import InputError, TurbhpcError
 from turbhpc.grid.domain import Domain
-from turbhpc.results.lock import LOCK_FILE, check_unlocked, written_by_another
+from turbhpc.storage.lock import LOCK_FILE, check_unlocked, written_by_another
 from turbhpc.study import Study
+from turbhpc.version import __version__
 
 FORMAT = 1
 RUN_FILE = "run.h5"

@@ -1,0 +1,1 @@
+"""Closures as terms of a Dedalus problem."""

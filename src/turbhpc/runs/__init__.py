@@ -1,0 +1,1 @@
+"""What is worked out from a saved run alone: its summary, refits and closures."""
