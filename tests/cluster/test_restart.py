@@ -233,14 +233,14 @@ def small_case(*settings):
 
 def test_a_built_in_case_resumes_with_the_same_adaptive_steps(capsys, monkeypatch):
     assert main([*small_case(), "-o", "whole"]) == 0
-    original = case_run._status
+    original = case_run.status
 
     def signal_at_step_40(reading, steps):
         if steps == 40:
             os.kill(os.getpid(), signal.SIGUSR1)
         return original(reading, steps)
 
-    monkeypatch.setattr(case_run, "_status", signal_at_step_40)
+    monkeypatch.setattr(case_run, "status", signal_at_step_40)
     assert main([*small_case(), "--wall-time=1e-9"]) == 0
     assert main(["insitu", "--resume"]) == 0
     assert turbhpc.open_run("run").summary["interruption"] == "SIGUSR1"
