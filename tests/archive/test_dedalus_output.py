@@ -12,6 +12,7 @@ from launch import mpirun
 from turbhpc.errors import InputError
 from turbhpc.grid.axes import ChebyshevAxis, FourierAxis
 from turbhpc.grid.domain import Component, Domain, Field
+from turbhpc.grid.frames import Stamp
 
 AXES = FourierAxis("x", 16, 1, 5), ChebyshevAxis("z", 12, 0, 2)
 
@@ -26,7 +27,7 @@ def outputs(tmp_path_factory):
 
 def assert_is_the_run(archive, outputs, frames=6):
     assert archive.domain == Domain(AXES, (Field("u", 1), Field("b")))
-    assert archive.stamps == [(n, 0.125 * (n + 1), 0, 0.125) for n in range(frames)]
+    assert archive.stamps == [Stamp(n, 0.125 * (n + 1), 0, 0.125) for n in range(frames)]
     for component in archive.domain.components:
         expected = []
         for number in 1, 2:
