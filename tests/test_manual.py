@@ -130,9 +130,9 @@ def test_a_built_in_case_from_python(code, capsys):
 
 @example("docs/closures.md")
 def test_a_closure_of_your_own(code, monkeypatch):
-    Path("my_closures.py").write_text(code)
+    Path("manual_closures.py").write_text(code)
     monkeypatch.syspath_prepend(Path.cwd())
-    assert type(find_closure("mixed", ["my_closures"])).__name__ == "Mixed"
+    assert type(find_closure("mixed", ["manual_closures"])).__name__ == "Mixed"
 
 
 @example("docs/les.md")

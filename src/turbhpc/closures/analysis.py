@@ -78,7 +78,10 @@ class SubgridAnalysis:
         self._per_live_snapshot = self._per_snapshot = settings.per_snapshot or self._cap
         if not (settings.samples or settings.per_snapshot or study.closure.train):
             stencil_points = (settings.stencil * max(settings.widths)) ** domain.dimension
-            self._per_live_snapshot = LIVE_COVERAGE * math.prod(domain.shape) // stencil_points
+            covering = LIVE_COVERAGE * math.prod(domain.shape) // stencil_points
+            # So a larger cap fills over several snapshots, and a lone cube costs no more.
+            self._per_snapshot = max(1, DEFAULT_BYTES // row_bytes)
+            self._per_live_snapshot = min(covering, self._per_snapshot)
         self.most_bytes = self._cap * row_bytes
         self._sets, self._kept_roles = sets, self._roles
         self._reservoirs = {key: Reservoir(self._cap, study.seed) for key in sets}
