@@ -1,6 +1,7 @@
 """Blocks over a reader: derivatives on the fine grid, for whole frames and for slabs."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from turbhpc.grid.axes import ChebyshevAxis, FourierAxis
 from turbhpc.grid.domain import Component, Domain, Field, box_slices, whole
+from turbhpc.sources.archive import catalog
 from turbhpc.sources.archive.block import ReadBlock, cut_along
 from turbhpc.sources.archive.driver import plan_slabs, rounds
 
@@ -65,3 +67,14 @@ def test_rounds_hold_whole_instants_once_and_in_order(count, size, gigabytes):
         pieces = sorted((frame, slab[1].start) for frames, slab in work for frame in frames)
         seen += pieces
     assert seen == [(frame, slab[1].start) for frame in range(count) for slab in slabs]
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_thin_read_of_a_mapped_file_is_copied_in_parts(order, monkeypatch):
+    monkeypatch.setattr(catalog, "_MAPPED_BYTES", 1000)
+    cube = np.asarray(np.random.default_rng(0).normal(size=(20, 24, 28)), order=order)
+    Path("cube.bin").write_bytes(cube.tobytes(order))
+    variable = catalog.Variable.mapping(Path("cube.bin"), cube.shape, cube.dtype, 0, cube.strides)
+    for sizes in itertools.product((1, 19), repeat=3):
+        region = tuple(slice(1, 1 + size) for size in sizes)
+        np.testing.assert_array_equal(variable.read(region), cube[region])

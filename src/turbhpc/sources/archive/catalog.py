@@ -29,6 +29,7 @@ Slices = tuple[slice, ...]
 UNREADABLE = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
 """What libraries raise on a damaged file."""
 
+_MAPPED_BYTES = 2**26
 _MODULES = {
     ".bp": "adios_file",
     **dict.fromkeys((".h5", ".hdf5", ".hdf", ".he5"), "hdf5"),
@@ -82,7 +83,12 @@ class Variable:
         def read(region: Slices) -> np.ndarray:
             with open(path, "rb") as file:
                 mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            return np.ndarray(shape, dtype, mapped, offset, strides)[region]
+            view = np.ndarray(shape, dtype, mapped, offset, strides)[region]
+            low, high = np.lib.array_utils.byte_bounds(view)
+            thin = high - low > max(_MAPPED_BYTES, 16 * view.nbytes)
+            return (
+                _copied_in_parts(view, mapped, 1 + (high - low) // _MAPPED_BYTES) if thin else view
+            )
 
         return cls(shape, dtype, read, fortran_order=bool(strides and strides[0] < strides[-1]))
 
@@ -90,6 +96,16 @@ class Variable:
         region = tuple(slice(0, size) for size in self.shape)
         self.check(region)
         return np.asarray(self.read(region))
+
+
+def _copied_in_parts(view: np.ndarray, mapped: mmap.mmap, count: int) -> np.ndarray:
+    """A line through a cube touches every plane, and the system may map megabytes at each."""
+    slowest = int(np.argmax(np.abs(view.strides) * (np.array(view.shape) > 1)))
+    parts = []
+    for part in np.array_split(view, count, slowest):
+        parts.append(part.copy())
+        mapped.madvise(mmap.MADV_DONTNEED)
+    return np.concatenate(parts, slowest)
 
 
 @dataclass(frozen=True, eq=False)
