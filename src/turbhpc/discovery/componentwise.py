@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from turbhpc.discovery.candidates import Candidates, fields_of, is_divergence, time_order
+from turbhpc.discovery.doubts import find_rival
 from turbhpc.discovery.fit import Fit
 from turbhpc.discovery.impositions import Impositions
 from turbhpc.discovery.law import Law, tolerance_for, with_offsets
@@ -16,7 +17,7 @@ from turbhpc.discovery.rows import Rows
 from turbhpc.discovery.scheme import without_scheme_terms
 from turbhpc.discovery.selection import PRECISE, Search, flaw
 from turbhpc.discovery.spider import NEAR_MISS
-from turbhpc.discovery.survey import Survey, find_identities, find_rival
+from turbhpc.discovery.survey import Survey, find_identities
 from turbhpc.discovery.vanishing import lost_in_round_off
 from turbhpc.errors import InputError
 from turbhpc.regression import gurobi, subsets
