@@ -19,7 +19,7 @@ from turbhpc.sources.archive import values as checks
 from turbhpc.sources.archive.arrays import Coordinates, GridArray, grid_arrays
 from turbhpc.sources.archive.catalog import UNREADABLE, Catalog, DamageError, Slices, unsettled
 from turbhpc.sources.archive.fields import Source, assemble_fields, wanted_variables
-from turbhpc.sources.archive.grids import StoredAxis, load_points, settle_axis
+from turbhpc.sources.archive.grids import StoredAxis, load_points, settle_axis, stated_ghosts
 from turbhpc.sources.archive.timeline import Snapshot, timeline
 from turbhpc.study.data import COMPONENT, DataSettings
 
@@ -228,10 +228,7 @@ class Archive:
             range(size) if name == axis else range(size // 4, size - size // 4)[:width]
             for name, size in self._sizes.items()
         ]
-        ghosts = self._settings.ghosts
-        margin = (
-            dict[str, int](ghosts.items()).get(axis, 0) if isinstance(ghosts, dict) else ghosts or 0
-        )
+        margin = stated_ghosts(axis, self._settings) or 0
         along = list(self._sizes).index(axis)
         cells[along] = cells[along][margin : len(cells[along]) - margin] or cells[along]
         values = np.moveaxis(self._stored(snapshot, source, cells), along, -1)

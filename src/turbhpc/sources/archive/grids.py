@@ -23,8 +23,6 @@ class StoredAxis:
 
     axis: Axis
     cells: range
-    looks_periodic: bool = False
-    """Not taken to be periodic, but it may well be."""
 
 
 def load_points(variable: Variable, what: str) -> Array:
@@ -109,7 +107,7 @@ def settle_axis(
     notes: list[str],
 ) -> StoredAxis:
     """Work out one axis. `lines` gives each component's name and sampled lines, less ghosts."""
-    ghosts = _stated_ghosts(name, settings)
+    ghosts = stated_ghosts(name, settings)
     cells = range(ghosts or 0, size - (ghosts or 0))
     if len(cells) < 2:
         raise InputError(f"--ghosts leaves fewer than 2 of the {size} points along {name}")
@@ -120,7 +118,7 @@ def settle_axis(
         even = _spread(name, settings) in ("uniform", "centred")
     else:
         even = _ends(points[cells], np.linspace(0, 1, len(cells))) is not None
-    seam, period = Seam.BROKEN, None
+    period = None
     if stated or (stated is None and even):
         named = lines()
         repeats = repeated_cells(list(named.values()))
@@ -155,10 +153,10 @@ def settle_axis(
                 "so its period is unknown; leave it out of --periodic"
             )
         axis = TabulatedAxis.through(name, chosen, period)
-    return StoredAxis(axis, cells, not stated and seam is Seam.PLAUSIBLE)
+    return StoredAxis(axis, cells)
 
 
-def _stated_ghosts(name: str, settings: DataSettings) -> int | None:
+def stated_ghosts(name: str, settings: DataSettings) -> int | None:
     ghosts = settings.ghosts
     return dict[str, int](ghosts.items()).get(name) if isinstance(ghosts, dict) else ghosts
 

@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 
 from turbhpc.errors import InputError
+from turbhpc.grid.domain import box_slices
 from turbhpc.sources.archive.arrays import axis_called
 from turbhpc.sources.archive.catalog import Catalog, Slices, Variable, kept, rank_files
 from turbhpc.sources.archive.packing import unpacked
@@ -158,7 +159,7 @@ def _bounds(space: Any, shape: tuple[int, ...]) -> tuple[range, ...]:
 def _selected(source: Variable, taken: tuple[range, ...], place: tuple[range, ...]) -> Variable:
     """What a source gives to a virtual dataset, in that dataset's dimensions."""
     if len(taken) != len(place):
-        everything = tuple(slice(part.start, part.stop) for part in taken)
+        everything = box_slices(taken)
         enough = math.prod(map(len, taken)) >= math.prod(map(len, place))
         shape = tuple(len(part) * enough for part in place)
         return dataclasses.replace(source, shape=shape, check=lambda _: source.check(everything))

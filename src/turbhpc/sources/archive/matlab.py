@@ -40,9 +40,8 @@ def open_catalog(path: Path, settings: DataSettings) -> Catalog:
 
 def _complex_flags(path: Path, names: list[str]) -> list[bool]:
     """SciPy's listing leaves this out, so look at the flags that each stored array begins with."""
-    if (
-        matlab.matfile_version(str(path))[0] == 0
-    ):  # Version 4 has no flags, and its files are small.
+    # Version 4 has no flags, and its files are small.
+    if matlab.matfile_version(str(path))[0] == 0:
         return [np.iscomplexobj(kept(_load, path, name)) for name in names]
     flags = []
     with open(path, "rb") as file:
