@@ -108,7 +108,8 @@ def _meanfield(arguments: argparse.Namespace) -> None:
 
 def _compare(arguments: argparse.Namespace) -> None:
     from turbhpc.closures.text import ranking
-    from turbhpc.runs.closures import COMPARISON_FILE, compare
+    from turbhpc.runs.closures import compare
+    from turbhpc.storage.folder import COMPARISON_FILE
 
     print(ranking(compare(arguments.folder, arguments.set)))
     print(f"\nComponents, distributions and clusters: {arguments.folder / COMPARISON_FILE}")

@@ -54,12 +54,12 @@ def study_from(
     from turbhpc.study import load_study
 
     flags = {key: getattr(arguments, key) for key in ("output", "overwrite", "only")}
-    given = {key: value for key, value in flags.items() if value is not None}
+    given = {key: value for key, value in flags.items() if value is not None} | (options or {})
 
     def load() -> "Study":
-        study = load_study(arguments.study, arguments.set, given | (options or {}))
+        study = load_study(arguments.study, arguments.set, given)
         if study.resume and arguments.study is None:
-            study = _resumed_study(study, arguments.set, given | (options or {}))
+            study = _resumed_study(study, arguments.set, given)
         check_free(study.output, study.overwrite or bool(study.resume))
         return study
 

@@ -35,12 +35,12 @@ def _write(arguments: argparse.Namespace) -> None:
     from turbhpc.storage.lock import check_unlocked
 
     kinds, folder = _kinds(arguments.export), arguments.folder
-    if arguments.output is None:
+    own = arguments.output is None
+    if own:
         check_unlocked(folder)
     only_coupled = (folder / LES_FILE).exists() and not (folder / RUN_FILE).exists()
     summary = None if only_coupled else open_run(folder).summary
     content = page(folder, summary)
-    own = arguments.output is None
     home = folder if own else claim_folder(arguments.output, arguments.overwrite)
     write_file(home / REPORT_FILE, content)
     print(f"Wrote {home / REPORT_FILE}")

@@ -31,9 +31,7 @@ def fewest_points(axis: Axis, max_order: int) -> int:
 
 
 @singledispatch
-def window_weights(
-    axis: Axis, first: Array, width: Array, power: Array, max_order: int
-) -> Array:  # fmt: skip
+def window_weights(axis: Axis, first: Array, width: Array, power: Array, max_order: int) -> Array:
     """Weights (windows, max_order + 1, fine points) for windows over [first, first + width].
 
     `first` and `width` are integers that count grid points. Windows wrap around a periodic axis.

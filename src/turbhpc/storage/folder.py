@@ -1,4 +1,4 @@
-"""The files of a run: run.h5 and summary.json. Each is replaced whole or not at all."""
+"""A run's folder and its files, each of which is replaced whole or not at all."""
 
 import io
 import itertools
