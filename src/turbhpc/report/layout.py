@@ -86,9 +86,13 @@ def lay_out(figure: Figure) -> Layout:
 
     width = WIDTH / figure.columns
     drawings = [_drawing(p, [pen(series) for series in p.series], width) for p in figure.panels]
-    legend = {series.label: pen(series) for series in every if series.label}
+    legend = {series.label: _in_legend(pen(series)) for series in every if series.label}
     height = TOP + max(drawing.height for drawing in drawings) + BOTTOM
     return Layout(drawings, legend, (width, height))
+
+
+def _in_legend(pen: Pen) -> Pen:
+    return pen._replace(opacity=1, dot=pen.dot and 7)
 
 
 def _drawing(panel: Panel, pens: list[Pen], room: float) -> Drawing:

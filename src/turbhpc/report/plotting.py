@@ -60,8 +60,7 @@ def figure_file(figure: Figure, kind: str) -> bytes:
             if drawing.raster:
                 _draw_bar(axes(left + drawing.width + 10, top, BAR, drawing.height), drawing.raster)
         if legend:
-            pens = (pen._replace(opacity=1, dot=pen.dot and 7) for pen in legend.values())
-            handles = [canvas.axes[0].plot([], [], **_style(pen))[0] for pen in pens]
+            handles = [canvas.axes[0].plot([], [], **_style(pen))[0] for pen in legend.values()]
             placing = {"loc": "upper center", "ncols": keys, "frameon": False}
             key = canvas.legend(handles, ["key"] * len(legend), **placing)
             # Afterwards, since a legend leaves out labels that begin with an underscore.

@@ -31,8 +31,7 @@ def figure_html(figure: Figure) -> Markup:
 
 def _key(pen: Pen) -> Markup:
     middle = np.full(3, 0.5)
-    solid = pen._replace(opacity=1, dot=pen.dot and 7)
-    marks = _marks(Stroke(solid, np.array([-1, 0.5, 2]), middle, (), []), 26, 12)
+    marks = _marks(Stroke(pen, np.array([-1, 0.5, 2]), middle, (), []), 26, 12)
     return tag("svg", marks, width=26, height=12)
 
 
