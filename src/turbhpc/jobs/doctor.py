@@ -20,6 +20,8 @@ OPTIONAL = {
     "adios2": (("adios2",), "streams and BP files"),
     "netcdf": (("netCDF4", "xarray"), "NetCDF files"),
     "learn": (("torch", "sklearn", "safetensors"), "learned closures"),
+    "figures": (("matplotlib",), "figures as PDF or PNG"),
+    "notebook": (("pandas", "xarray"), "to_pandas and to_xarray"),
     "sindy": (("pysindy",), "--method sindy"),
     "gurobi": (("gurobipy",), "miosr with Gurobi"),
 }

@@ -7,7 +7,7 @@ from typing import Any
 
 from turbhpc.closures.text import aligned
 from turbhpc.errors import InputError
-from turbhpc.storage.folder import check_format, replacing
+from turbhpc.storage.folder import check_format, write_file
 
 FORMAT = 1
 LES_FILE = "les.json"
@@ -26,8 +26,7 @@ _HEADINGS = {
 
 
 def write_les(folder: Path, record: Mapping[str, Any]) -> None:
-    with replacing(folder / LES_FILE) as path:
-        path.write_text(json.dumps(record, allow_nan=False) + "\n", encoding="utf-8")
+    write_file(folder / LES_FILE, json.dumps(record, allow_nan=False) + "\n")
 
 
 def read_les(folder: Path) -> dict[str, Any] | None:

@@ -25,7 +25,8 @@ class Analysis(Protocol):
     """One reduction of the frames. Every rank builds one, cheaply, from the domain and the study.
 
     The constructor raises UnsupportedError if the data lacks what it needs. Only the root keeps
-    state between frames, so the state does not depend on the ranks.
+    state between frames, so the state does not depend on the ranks. One that saves more than a
+    few kilobytes also sets `most_bytes`, which a dry run adds to its forecast.
     """
 
     dense: bool

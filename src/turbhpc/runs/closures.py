@@ -32,7 +32,7 @@ from turbhpc.storage.folder import (
     SUMMARY_FILE,
     open_run_file,
     read_summary,
-    replacing,
+    write_file,
 )
 from turbhpc.study import Study, load_study
 from turbhpc.subgrid.samples import Samples, open_samples
@@ -195,8 +195,7 @@ def compare(folder: Path, assignments: Sequence[str] = ()) -> list[dict[str, Any
             results.append(((card.entry or {}) | {"file": f"{MODELS}/{path.name}"}, card.details))
         entries = [entry | {"details": details} for entry, details in results]
         content = {"table": table.name, "fingerprint": table.fingerprint, "closures": entries}
-        with replacing(folder / COMPARISON_FILE) as partial:
-            partial.write_text(json.dumps(content, allow_nan=False), encoding="utf-8")
+        write_file(folder / COMPARISON_FILE, json.dumps(content, allow_nan=False))
         _refreshed(folder, group, domain, study)
     return entries
 

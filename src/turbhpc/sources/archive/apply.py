@@ -23,7 +23,7 @@ from turbhpc.closures.matching import (
 from turbhpc.errors import InputError
 from turbhpc.grid.domain import Box, box_shape
 from turbhpc.sources.archive.archive import Archive
-from turbhpc.storage.folder import claim_folder, replacing
+from turbhpc.storage.folder import claim_folder, replacing, write_file
 from turbhpc.study import Study
 from turbhpc.subgrid.filters import Filter
 from turbhpc.subgrid.region import check_density
@@ -84,8 +84,7 @@ def apply_model(path: Path, archive: Archive, study: Study) -> tuple[Path, dict[
     folder = claim_folder(study.output or "applied", study.overwrite)
     with replacing(folder / FIELDS_FILE) as partial_file, h5py.File(partial_file, "w") as file:
         _write_fields(file, model, archive, run, list(comparison["predictions"]))
-    with replacing(folder / COMPARISON_FILE) as partial_file:
-        partial_file.write_text(json.dumps(comparison, allow_nan=False), encoding="utf-8")
+    write_file(folder / COMPARISON_FILE, json.dumps(comparison, allow_nan=False))
     return folder, comparison
 
 
