@@ -10,10 +10,16 @@ from turbhpc.closures.classical import (
     Gradient,
     Smagorinsky,
     Vreman,
+    _layer_fit,
 )
 from turbhpc.closures.resolved import packed
 from turbhpc.closures.scores import scores
 from turbhpc.grid.axes import ChebyshevAxis, FourierAxis, TabulatedAxis
+from turbhpc.grid.domain import Domain, Field, box_shape
+from turbhpc.study.subgrid import SubgridSettings
+from turbhpc.subgrid.filters import Filter
+from turbhpc.subgrid.roles import choose_roles
+from turbhpc.subgrid.stencils import coarse_samples
 
 
 @pytest.mark.parametrize("kind", ["block", "box", "gaussian"])
@@ -92,3 +98,18 @@ def test_scores_are_means_over_components():
     assert result["r2"] == pytest.approx((-0.5 - 3) / 2)
     assert result["correlation"] == pytest.approx(0, abs=1e-15)
     assert set(scores(np.full((1, 3), np.inf), actual[:1]).values()) == {None}
+
+
+def test_the_dynamic_model_has_as_many_layers_on_a_coarse_run_whatever_its_filter():
+    domain = Domain((FourierAxis("x", 8, 0, 1), ChebyshevAxis("z", 48, 0, 1)), (Field("u", 1),))
+    for filter in (Filter("block", 2), Filter("block", 4)):
+        samples = coarse_samples(
+            lambda _, box: np.ones(box_shape(box)),
+            (range(8), range(1, 47)),
+            domain,
+            choose_roles(domain, SubgridSettings()),
+            3,
+            filter,
+        )
+        heights = samples["position"][:, 1]
+        assert len(np.unique(_layer_fit(samples, heights, np.ones(len(samples))))) == 8

@@ -204,8 +204,11 @@ def _layer_fit(samples: Samples, resolved: Array, model: Array) -> Array:
     bounded = [i for i, axis in enumerate(samples.domain.axes) if not axis.periodic]
     layer = np.zeros(len(samples), int)
     if len(bounded) == 1:
-        middle = samples["anchor"][:, bounded[0]] + samples.filter.width // 2
-        layer = middle * LAYERS // samples.domain.shape[bounded[0]]
+        # Not from the anchors: a coarse run's count the points of a finer grid than its own.
+        axis = samples.domain.axes[bounded[0]]
+        layer = (
+            np.searchsorted(axis.points, samples["position"][:, bounded[0]]) * LAYERS // axis.size
+        )
     above, below = (
         np.bincount(layer, part.reshape(len(samples), -1).sum(axis=1))
         for part in (resolved * model, model**2)
