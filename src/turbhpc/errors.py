@@ -6,6 +6,7 @@ import importlib
 import shlex
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from types import ModuleType
 
 
@@ -31,6 +32,12 @@ class BlowUpError(TurbhpcError):
     def __init__(self, message: str, time: float = 0.0) -> None:
         super().__init__(message)
         self.time = time
+
+
+def stopped_by(failure: Exception, folder: Path) -> TurbhpcError:
+    """The error to raise once a failed analysis has saved what it had."""
+    kind = InputError if isinstance(failure, InputError) else TurbhpcError
+    return kind(f"{failure}; what was reduced is kept in '{folder}'")
 
 
 def warn(message: str) -> None:

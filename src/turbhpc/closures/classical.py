@@ -201,7 +201,7 @@ def _resolved_transport(samples: Samples, field: str | None) -> Array:
 
 def _layer_fit(samples: Samples, resolved: Array, model: Array) -> Array:
     """For each sample, the least-squares factor of the model in its layer, or 0 if negative."""
-    bounded = [i for i, axis in enumerate(samples.domain.axes) if not axis.periodic]
+    bounded = samples.domain.walled
     layer = np.zeros(len(samples), int)
     if len(bounded) == 1:
         # Not from the anchors: a coarse run's count the points of a finer grid than its own.

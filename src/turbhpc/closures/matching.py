@@ -33,7 +33,7 @@ def describe(
         width=some.filter.width,
         favre=some.favre,
         axes=list(domain.axis_names),
-        walls=_walls(domain),
+        walls=domain.walled,
         stencil=needs.stencil,
         density=needs.density,
         inputs={name: dict(domain.fields)[name] for name in names},
@@ -58,7 +58,7 @@ def measure_units(samples: Samples, label: str) -> Units:
 
 def check_layout(model: Model, name: str, domain: Domain, roles: Roles, size: int) -> None:
     """Whether samples with these roles and this stencil hold what the model reads."""
-    card, walls = model.card, _walls(domain)
+    card, walls = model.card, domain.walled
     if len(card.axes) != domain.dimension:
         raise _mismatch(name, f"it is for {len(card.axes)}D data, and this is {domain.dimension}D")
     if len(walls) == len(card.walls) == 1 and walls != card.walls:
@@ -109,10 +109,6 @@ def check_sizes(model: Model, name: str, here: Units) -> None:
     problems = size_mismatches(model.card.units, here)
     if problems and Invariance.UNITS not in model.closure.invariances:
         raise _mismatch(name, f"it depends on units, and {problems[0]}")
-
-
-def _walls(domain: Domain) -> list[int]:
-    return [index for index, axis in enumerate(domain.axes) if not axis.periodic]
 
 
 def _mismatch(name: str, reason: str) -> InputError:

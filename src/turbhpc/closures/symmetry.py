@@ -13,7 +13,7 @@ from turbhpc.grid.lagrange import Array
 def vertical_axis(domain: Domain, name: str | None) -> int | None:
     """The axis that `closure.vertical` stands for."""
     if name is None:
-        walled = [index for index, axis in enumerate(domain.axes) if not axis.periodic]
+        walled = domain.walled
         return walled[0] if len(walled) == 1 else domain.dimension - 1
     if name and name not in domain.axis_names:
         raise InputError(f"closure.vertical: no axis '{name}'{suggestion(name, domain.axis_names)}")

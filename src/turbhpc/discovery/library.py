@@ -88,7 +88,7 @@ def _directions(domain: Domain, names: Sequence[str] | None) -> tuple[int, ...]:
             hint = suggestion(name, domain.axis_names)
             raise InputError(f"discovery.directions: there is no axis '{name}'{hint}")
         return tuple(sorted(map(domain.axis_names.index, set(names))))
-    walled = [index for index, axis in enumerate(domain.axes) if not axis.periodic]
+    walled = domain.walled
     return (walled[-1] if walled else domain.dimension - 1,)
 
 

@@ -14,7 +14,7 @@ def residual_maps(law: Law) -> dict[str, Any]:
     """The residual over the largest term: by height, and by window size and power."""
     rows, fit = law.candidates.rows, law.first_fit
     window, groups = fit.system.window, fit.system.groups
-    walled = [(index, axis) for index, axis in enumerate(rows.domain.axes) if not axis.periodic]
+    walled = [(index, rows.domain.axes[index]) for index in rows.domain.walled]
     profile = {}
     for (index, axis), labels in zip(walled, groups.bands, strict=True):
         centres = axis.points[rows.first[window, index] + rows.width[window, index] // 2]

@@ -35,7 +35,7 @@ class Groups:
         axes = rows.domain.axes
         centres = (rows.first + rows.width / 2) % [axis.size for axis in axes]
         along = next((index for index, axis in enumerate(axes) if axis.periodic), 0)
-        walled = [index for index, axis in enumerate(axes) if not axis.periodic]
+        walled = rows.domain.walled
         return cls(
             strips=_quantiles(centres[:, along], STRIPS),
             epochs=_labels(_quantiles(rows.start + rows.stop, EPOCHS)),

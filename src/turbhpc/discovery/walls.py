@@ -33,7 +33,7 @@ class WallAnalysis:
     every = None
 
     def __init__(self, domain: Domain, study: Study) -> None:
-        self._normals = [index for index, axis in enumerate(domain.axes) if not axis.periodic]
+        self._normals = domain.walled
         if not self._normals:
             raise UnsupportedError("every axis is periodic, so there are no walls")
         self._factors = [Factor(part, (0,) * domain.dimension) for part in domain.components]

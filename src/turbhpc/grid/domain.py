@@ -52,6 +52,11 @@ class Domain:
         return tuple(axis.name for axis in self.axes)
 
     @property
+    def walled(self) -> list[int]:
+        """The places of the axes that are not periodic."""
+        return [index for index, axis in enumerate(self.axes) if not axis.periodic]
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return tuple(axis.size for axis in self.axes)
 

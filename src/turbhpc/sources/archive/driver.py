@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from turbhpc.errors import InputError, TurbhpcError
+from turbhpc.errors import stopped_by
 from turbhpc.grid.axes import DEALIAS
 from turbhpc.grid.domain import Box, Domain, whole
 from turbhpc.grid.frames import RING, Frame, Stamp, ring_positions
@@ -89,8 +89,7 @@ def _reduce(archive: Archive, study: Study, ranks: Ranks, talk: bool, started: f
     extras = {"data": {"notes": notes, "slabs": len(slabs)}}
     result = reduction.finish(time.perf_counter() - started, failure=failure, extras=extras)
     if failure is not None:
-        kind = InputError if isinstance(failure, InputError) else TurbhpcError
-        raise kind(f"{failure}; what was reduced is kept in '{result.folder}'") from failure
+        raise stopped_by(failure, result.folder) from failure
     return result
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from turbhpc.discovery.timeline import FEWEST_FRAMES, burst_length
-from turbhpc.errors import InputError, TurbhpcError, warn
+from turbhpc.errors import InputError, TurbhpcError, stopped_by, warn
 from turbhpc.grid.frames import Block, Frame, FrameRing, Stamp
 from turbhpc.parallel import Ranks
 from turbhpc.pipeline.checkpoint import Checkpoint, Spread, write_checkpoint
@@ -149,9 +149,7 @@ class Attachment:
         if self._failure is None and "error" in result.summary:  # On a root of its own.
             self._failure = TurbhpcError(result.summary["error"])
         if self._failure is not None:
-            kind = type(self._failure) if isinstance(self._failure, TurbhpcError) else TurbhpcError
-            message = f"{self._failure}; what was reduced is kept in '{result.folder}'"
-            raise kind(message) from self._failure
+            raise stopped_by(self._failure, result.folder) from self._failure
         if complete and not self._keeps_checkpoint:
             self._ranks.on_leader(lambda: (result.folder / CHECKPOINT_FILE).unlink(missing_ok=True))
         return result

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 
-from turbhpc.errors import InputError, TurbhpcError
+from turbhpc.errors import stopped_by
 from turbhpc.grid.domain import Box, Domain, whole
 from turbhpc.grid.frames import Frame, FrameRing, Stamp
 from turbhpc.parallel import Ranks
@@ -136,8 +136,7 @@ class _Feeder:
         facts = {"notes": self.notes, "series": self._series + 1, "dropped_steps": dropped}
         result = self._reduction.finish(self._seconds, None, failure, {"data": facts}, interruption)
         if failure is not None:
-            kind = InputError if isinstance(failure, InputError) else TurbhpcError
-            raise kind(f"{failure}; what was reduced is kept in '{result.folder}'") from failure
+            raise stopped_by(failure, result.folder) from failure
         return result
 
     def _occasional(self, number: int) -> list[str]:
