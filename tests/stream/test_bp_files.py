@@ -8,6 +8,7 @@ import pytest
 from adios_writers import Z, command, field, write
 from hypothesis import given
 from hypothesis import strategies as st
+from launch import mpirun
 
 from turbhpc.errors import InputError
 from turbhpc.grid.domain import Component, whole
@@ -109,3 +110,15 @@ def test_a_file_from_the_psc_code(public_data, axes):
     values = np.stack([archive.read(0, part, box) for part in archive.domain.components])
     assert (len(values), frames[0].dtype) == (9, np.float32)
     assert (values.min(), values.max()) == pytest.approx((-0.526053, 0.525341), abs=1e-6)  # bpls
+
+
+def test_a_file_that_is_still_open_is_closed_before_the_modules_go():
+    write("f.bp")
+    # Handlers run last to first, so this one sees what the catalog's has left.
+    script = (
+        "import atexit; atexit.register(lambda: print(kept.cache_info().currsize))\n"
+        "from turbhpc.sources.archive.catalog import DataSettings, kept, open_catalogs\n"
+        "open_catalogs(['f.bp'], DataSettings()); print(kept.cache_info().currsize)"
+    )
+    job = mpirun(None, "-c", script)
+    assert (job.stdout.split(), job.stderr) == (["1", "0"], "")

@@ -4,6 +4,7 @@ A format's module has one function, `open_catalog(path: Path, settings: DataSett
 It opens the file read-only and reads no large array. `Archive` works out what the arrays mean.
 """
 
+import atexit
 import glob
 import importlib
 import mmap
@@ -148,6 +149,10 @@ def unsettled(message: str, *flags: str) -> InputError:
 def kept(load: Callable[..., Any], *arguments: Any) -> Any:
     """Open datasets and unpacked arrays, for the next read. `kept.cache_clear()` lets them go."""
     return load(*arguments)
+
+
+# Once the interpreter takes its modules apart, ADIOS2 can no longer close a file.
+atexit.register(kept.cache_clear)
 
 
 def open_catalogs(paths: Iterable[str | os.PathLike[str]], settings: DataSettings) -> list[Catalog]:
